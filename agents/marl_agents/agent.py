@@ -1,9 +1,10 @@
 """A learner built for an environment: checks what comes in, and calls the compiled methods."""
 
+import copy
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from marl_agents.learner import Learner, Step
 from marl_agents.learners.fixed_policy import FixedPolicy
 from marl_agents.parts import Bools, Kernel
+from marl_agents.parts.arrays import distinct_arrays, named_arrays
 from marl_agents.parts.settings import MAX_MAGNITUDE
 from marl_agents.seat import Seat
 from marl_agents.spaces import MASK_KEY, Numbering
@@ -31,13 +33,26 @@ class Agent:
     Attributes:
         learner: The description that it was built from.
         seat: Its place in the environment.
-        tables: The learner bound to its state, as compiled code takes it.
     """
 
     def __init__(self, learner: Learner, seat: Seat, seed: int | None = None) -> None:
         self.learner = learner
         self.seat = seat
         self.tables = learner.start(seat, seed)
+
+    @classmethod
+    def deferred(cls, learner: Learner, seat: Seat, make_tables: Callable[[], Learner]) -> Self:
+        """Return an agent whose tables are made only when it is first used."""
+        agent = object.__new__(cls)
+        vars(agent).update(learner=learner, seat=seat, _make_tables=make_tables)
+        return agent
+
+    @cached_property
+    def tables(self) -> Learner:
+        """The learner bound to its state, as compiled code takes it."""
+        tables: Learner = self._make_tables()
+        del self._make_tables
+        return tables
 
     def act(self, observation: Any, info: Any = None) -> Any:
         """Choose an action. An action mask in the observation or in `info` is honoured."""
@@ -107,20 +122,24 @@ class Agent:
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """Return the whole of the agent's state, by name. These are not copies."""
-        return dict(_arrays(self.tables, ""))
+        return named_arrays(self.tables)
 
     @property
     def nbytes(self) -> int:
         """The memory that the agent's state takes."""
-        return sum({id(array): array.nbytes for array in self.arrays().values()}.values())
+        return sum(array.nbytes for array in distinct_arrays(self.tables))
 
     def copy(self, seed: int | None = None) -> "Agent":
         """Return an agent with the same tables. A seed gives it new random numbers."""
-        twin = Agent(self.learner, self.seat, seed)
-        fresh = twin.arrays()
-        streams = [name for name in fresh if name.endswith(".counter") and seed is not None]
-        twin.__setstate__(self.arrays() | {name: fresh[name] for name in streams})
+        twin = copy.copy(self)
+        if seed is not None:
+            twin.reseed(seed)
         return twin
+
+    def reseed(self, seed: int) -> None:
+        """Go on with the random numbers of a new agent that was built with this seed."""
+        for name, start in self.learner.streams(self.seat, seed).items():
+            getattr(self.tables, name).counter[0] = start
 
     def frozen(self) -> Learner:
         """Return a player who keeps to this agent's `policy`, and neither explores nor learns."""
@@ -133,7 +152,7 @@ class Agent:
         save(self, path)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or "tables" not in vars(self):
+        if name.startswith("_") or name == "tables":
             raise AttributeError(name)
         shown = self.tables.readouts()
         if name not in shown:
@@ -239,16 +258,6 @@ _FLAG = _Accepts("True or False", bool)
 
 def _refuse(name: str, accepted: Any, value: Any) -> NoReturn:
     raise ValueError(f"{name} must be {accepted}, got {value!r}") from None
-
-
-def _arrays(member: Any, name: str) -> Iterator[tuple[str, NDArray[Any]]]:
-    if isinstance(member, np.ndarray):
-        yield name, member
-    elif isinstance(member, tuple):
-        for field, inner in zip(
-            getattr(member, "_fields", range(len(member))), member, strict=True
-        ):
-            yield from _arrays(inner, f"{name}.{field}".lstrip("."))
 
 
 @Kernel

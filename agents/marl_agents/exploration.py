@@ -4,6 +4,8 @@ import math
 from dataclasses import KW_ONLY
 from typing import Annotated, Literal, Self
 
+from marl_agents.greedy import best_action, best_value
+from marl_agents.masks import any_action
 from marl_agents.parts import (
     Bools,
     Floats,
@@ -17,71 +19,6 @@ from marl_agents.parts import (
     new_array,
 )
 from marl_agents.random_stream import RandomStream
-
-
-@inlined
-def best_value(values: Floats, legal: Bools) -> float:
-    """Return the highest value of a legal action."""
-    best = -math.inf
-    for action in range(len(values)):
-        if legal[action]:
-            best = values[action] if values[action] > best else best
-    return best
-
-
-@inlined
-def best_action(values: Floats, legal: Bools, random: RandomStream) -> int:
-    """Return a legal action of the highest value. Ties are broken evenly."""
-    best, chosen, ties = -math.inf, 0, 0
-    for action in range(len(values)):
-        if values[action] >= best and legal[action]:
-            ties = ties + 1 if values[action] == best else 1
-            best, chosen = values[action], action
-    if ties > 1:
-        skip, chosen = random.below(ties), 0
-        for action in range(len(values)):
-            skip -= legal[action] & (values[action] == best)
-            chosen += skip >= 0
-    return chosen
-
-
-@inlined
-def any_action(legal: Bools, random: RandomStream) -> int:
-    """Return any legal action, each as likely as the others."""
-    while True:
-        action = random.below(len(legal))
-        if legal[action]:
-            return action
-
-
-@inlined
-def count_legal(legal: Bools) -> int:
-    """Return the number of legal actions."""
-    count = 0
-    for action in range(len(legal)):
-        count += legal[action]
-    return count
-
-
-@inlined
-def spread_evenly(legal: Bools, policy: Floats) -> None:
-    """Write the policy that plays each legal action equally often."""
-    count = count_legal(legal)
-    for action in range(len(legal)):
-        policy[action] = legal[action] / count
-
-
-@inlined
-def restrict(legal: Bools, policy: Floats) -> None:
-    """Scale a policy onto the legal actions, or spread it evenly if it plays none of them."""
-    total = 0.0
-    for action in range(len(policy)):
-        total += policy[action] * legal[action]
-    if total == 0:
-        spread_evenly(legal, policy)
-        return
-    for action in range(len(policy)):
-        policy[action] *= legal[action] / total
 
 
 class Exploration(Part, base=True):
@@ -100,7 +37,9 @@ class Exploration(Part, base=True):
     minimum: Annotated[float, Interval(0)] = 0.0
     decay_per: Literal["episode", "step"] = "episode"
 
+    first = State[float]()
     level = State[Floats]()
+    decays = State[bool]()
     per_step = State[bool]()
 
     def first_level(self) -> float:
@@ -109,11 +48,17 @@ class Exploration(Part, base=True):
 
     def start(self) -> Self:
         """Bind a fresh level."""
-        level = new_array((1,), max(self.first_level(), self.minimum))
-        return self.bind(level=level, per_step=self.decay_per == "step")
+        first = float(max(self.first_level(), self.minimum))
+        schedule = {"decays": self.decay < 1, "per_step": self.decay_per == "step"}
+        return self.bind(first=first, level=new_array((1,), first), **schedule)
 
-    def choose(self, values: Floats, legal: Bools, random: RandomStream) -> int:
-        """Return a legal action."""
+    @inlined
+    def now(self) -> float:
+        """Return the current level."""
+        return self.level[0] if self.decays else self.first
+
+    def choose(self, values: Floats, legal: Bools, leader: int, random: RandomStream) -> int:
+        """Return a legal action. `leader` is the one best action if that is known, or else −1."""
         raise NotImplementedError
 
     def follow(self, policy: Floats, legal: Bools, random: RandomStream) -> int:
@@ -123,7 +68,7 @@ class Exploration(Part, base=True):
     @inlined
     def advance(self, episode_ended: bool) -> None:
         """Decay the level, if it is due after this step."""
-        if episode_ended or self.per_step:
+        if self.decays and (episode_ended or self.per_step):
             level = max(self.level[0] * self.decay, self.minimum)
             # Denormal numbers are slow, and nothing so small changes a choice.
             self.level[0] = level if level > 1e-290 else 0.0
@@ -140,15 +85,15 @@ class EpsilonGreedy(Exploration):
         return self.epsilon
 
     @inlined
-    def choose(self, values: Floats, legal: Bools, random: RandomStream) -> int:
-        if random.uniform() < self.level[0]:
+    def choose(self, values: Floats, legal: Bools, leader: int, random: RandomStream) -> int:
+        if random.happens(self.now()):
             return any_action(legal, random)
-        return best_action(values, legal, random)
+        return best_action(values, legal, leader, random)
 
     @inlined
     def follow(self, policy: Floats, legal: Bools, random: RandomStream) -> int:
         """With probability ε return any legal action, and else one drawn from `policy`."""
-        if random.uniform() < self.level[0]:
+        if random.happens(self.now()):
             return any_action(legal, random)
         return random.choice(policy)
 
@@ -162,7 +107,7 @@ class Boltzmann(Exploration):
         return self.temperature
 
     @inlined
-    def choose(self, values: Floats, legal: Bools, random: RandomStream) -> int:
+    def choose(self, values: Floats, legal: Bools, leader: int, random: RandomStream) -> int:
         best = best_value(values, legal)
         total, chosen = 0.0, 0
         # Each action replaces the choice so far with its share of the weight so far.

@@ -1,12 +1,12 @@
 """What a learner is."""
 
-import numbers
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from marl_agents.parts import Bools, Floats, Part, State, inlined
-from marl_agents.random_stream import RandomStream
+from marl_agents.parts.constants import all_true
+from marl_agents.random_stream import RandomStream, stream_start
 from marl_agents.seat import Seat
 
 if TYPE_CHECKING:
@@ -74,21 +74,31 @@ class Learner(Part, base=True):
 
     def start(self, seat: Seat, seed: int | None) -> Self:
         """Bind fresh tables and the random stream of this seed and seat."""
-        if not (seed is None or (isinstance(seed, numbers.Integral) and seed >= 0)):
-            raise ValueError(f"seed must be a whole number of at least 0, or None, got {seed!r}")
-        members = self.allocate(seat) | self.streams(seat, seed)
+        starts = self.streams(seat, seed).items()
+        members = self.allocate(seat) | {name: RandomStream.at(start) for name, start in starts}
         members["legal"] = seat.mask()
         if self.watches_other:
             members["other_legal"] = seat.mask(of_other=True)
         return self.bind(is_watching=self.watches_other, **members)
 
-    def streams(self, seat: Seat, seed: int | None) -> dict[str, RandomStream]:
-        """Return the learner's random streams by name."""
-        return {"random": RandomStream.from_seed(seed, seat.index)}
+    def streams(self, seat: Seat, seed: int | None) -> dict[str, int]:
+        """Return by name where the learner's random streams start."""
+        return {"random": stream_start(seed, seat.index)}
 
     def allocate(self, seat: Seat) -> dict[str, Any]:
         """Return the learner's state by name: arrays, `Table`s, numbers and bound parts."""
         return {}
+
+    def shortcuts(self) -> dict[str, Any]:
+        """Return quicker stand-ins for some of the state, which change no number.
+
+        They remember things about the tables, so they hold only while nothing but the zoo's own
+        `learn` changes those: in the compiled loop, and not for a user's subclass.
+        """
+        masks = {"legal": self.legal} | (
+            {"other_legal": self.other_legal} if self.is_watching else {}
+        )
+        return {name: all_true(mask.shape) for name, mask in masks.items() if mask.all()}
 
     def act(self, state: int) -> int:
         """Return an action."""

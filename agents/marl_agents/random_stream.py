@@ -1,6 +1,7 @@
 """Each agent's own random numbers."""
 
 import hashlib
+import math
 import os
 from typing import NamedTuple, Self
 
@@ -9,9 +10,18 @@ from numpy.typing import NDArray
 
 from marl_agents.parts import Floats, inlined, new_array
 
+_BITS = 53
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_MIXER = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND_MIXER = np.uint64(0x94D049BB133111EB)
+
+
+def stream_start(seed: int | None, seat: int) -> int:
+    """Return where the stream of this seed and seat starts."""
+    if not (seed is None or (isinstance(seed, int | np.integer) and seed >= 0)):
+        raise ValueError(f"seed must be a whole number of at least 0, or None, got {seed!r}")
+    key = os.urandom(16) if seed is None else f"{seed} {seat}".encode()
+    return int.from_bytes(hashlib.blake2b(key, digest_size=8).digest())
 
 
 class RandomStream(NamedTuple):
@@ -24,26 +34,38 @@ class RandomStream(NamedTuple):
     counter: NDArray[np.uint64]
 
     @classmethod
-    def from_seed(cls, seed: int | None, seat: int) -> Self:
-        """Start the stream that belongs to this seed and seat."""
-        key = os.urandom(16) if seed is None else f"{seed} {seat}".encode()
-        start = int.from_bytes(hashlib.blake2b(key, digest_size=8).digest())
+    def at(cls, start: int) -> Self:
+        """Make the stream whose counter is at `start`."""
         return cls(new_array((1,), start, np.uint64))
 
     @inlined
-    def uniform(self) -> float:
-        """Draw from [0, 1)."""
+    def bits(self) -> int:
+        """Draw from 0, 1, ..., 2⁵³ − 1."""
         bits = self.counter[0] + _GOLDEN_GAMMA
         self.counter[0] = bits
         bits = (bits ^ (bits >> np.uint64(30))) * _FIRST_MIXER
         bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_MIXER
         bits ^= bits >> np.uint64(31)
-        return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
+        return int(np.int64(bits >> np.uint64(64 - _BITS)))
+
+    @inlined
+    def uniform(self) -> float:
+        """Draw from [0, 1)."""
+        return self.bits() * 2.0**-_BITS
+
+    # The next two keep to integers. A processor can't foresee them, so it waits for the answer.
+
+    @inlined
+    def happens(self, chance: float) -> bool:
+        """Return True with this probability."""
+        return self.bits() < math.ceil(chance * 2.0**_BITS)
 
     @inlined
     def below(self, count: int) -> int:
         """Draw from 0, 1, ..., count − 1."""
-        return int(self.uniform() * count)
+        if count > 1 << 63 - _BITS:
+            return int(self.uniform() * count)
+        return self.bits() * count >> _BITS
 
     @inlined
     def choice(self, chances: Floats) -> int:

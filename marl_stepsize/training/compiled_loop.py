@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from marl_agents import Agent, Learner, Step
-from marl_agents.parts import Floats, Ints, Kernel, inlined, new_array
+from marl_agents import Learner, Step
+from marl_agents.parts import Floats, Ints, Kernel, inlined
 from marl_stepsize.training.control import Control
 from marl_stepsize.training.record import Record
 
@@ -19,6 +19,11 @@ class Turn(NamedTuple):
     payoffs: Floats
     rewards: Floats
     returns: Floats
+
+    @classmethod
+    def new(cls, players: int) -> Self:
+        """Return zeros."""
+        return cls(np.zeros(players, np.int64), *np.zeros((3, players)))
 
 
 class Seats(NamedTuple):
@@ -83,30 +88,17 @@ class NoSeats(NamedTuple):
         pass
 
 
-def arguments(
-    world: Any,
-    agents: Sequence[Agent],
-    seed: int,
-    episodes: int,
-    block: int,
-    record: Record,
-    control: Control,
-) -> tuple[Any, ...]:
-    """Return what `play` takes for one seed."""
-    seats: Any = NoSeats()
-    for agent in reversed(agents):
-        seats = Seats(agent.tables, seats)
-    scratch = new_array((1, len(agents)), 0, np.int64), new_array((3, len(agents)))
-    rng = np.random.default_rng(seed)
-    return rng, world, seats, scratch, episodes, block, record.traced_steps or None, record, control
+def seated(learners: Sequence[Learner]) -> Any:
+    """Return the list of these bound learners."""
+    return Seats(learners[0], seated(learners[1:])) if learners else NoSeats()
 
 
-@functools.partial(Kernel, release_gil=True, unrolled=("world", "seats", "scratch"))
+@functools.partial(Kernel, release_gil=True, fixed=("world", "seats"), scratch="turn")
 def play(
-    rng: np.random.Generator,
+    rng: np.random.Generator | None,
     world: Any,
     seats: Seats,
-    scratch: tuple[Ints, Floats],
+    turn: Turn,
     episodes: int,
     block: int,
     traced_steps: int | None,
@@ -114,8 +106,7 @@ def play(
     control: Control,
 ) -> None:
     """Play `episodes` episodes, or until told to stop, adding each block's sums to the record."""
-    turn = Turn(scratch[0][0], scratch[1][0], scratch[1][1], scratch[1][2])
-    clock = 0
+    clock, row, left_in_block = 0, 0, block
     for episode in range(episodes):
         state, length, ending = world.begin(rng), 0, 0
         while not ending and length < world.max_cycles:
@@ -136,7 +127,6 @@ def play(
             state = next_state
             clock += 1
 
-        row = episode if block == 1 else episode // block
         for seat in range(len(turn.returns)):
             record.returns[row, seat] += turn.returns[seat]
             turn.returns[seat] = 0.0
@@ -144,6 +134,9 @@ def play(
         if ending:
             record.endings[row, ending - 1] += 1
         control.episodes_done[0] += 1
+        left_in_block -= 1
+        if left_in_block == 0:
+            row, left_in_block = row + 1, block
 
 
 @inlined

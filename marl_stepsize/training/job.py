@@ -1,10 +1,11 @@
 """One environment, its agents and a length of training: everything but the seeds."""
 
 import dataclasses
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import gymnasium
 
@@ -16,11 +17,14 @@ from marl_stepsize.training import compiled_loop, step_loop
 from marl_stepsize.training.control import Control, Stopped
 from marl_stepsize.training.entrants import Guest, Maker, maker_for, read_entrant
 from marl_stepsize.training.record import MAX_BLOCK, TRACES, Layout, Record
+from marl_stepsize.training.rig import Rig
 from marl_stepsize.training.sources import game_of, make_env, players_of, portable
 from marl_stepsize.training.walk_loop import play_walk
 from marl_stepsize.training.worlds import bare, world_of
 
 Path = Literal["auto", "compiled", "step"]
+
+_last = threading.local()
 
 
 @dataclass(frozen=True)
@@ -127,18 +131,17 @@ class Runner:
         """Compile now, in the calling thread, where Ctrl-C can interrupt it."""
         if self.path == "compiled" and self._kernel is None and not self._is_walk:
             record = dataclasses.replace(self.layout, episodes=1, steps=1).allocate(1).of_seed(0)
-            agents = self._new_agents(self.env, 0)
-            sample = compiled_loop.arguments(
-                world_of(self.env), agents, 0, 1, 1, record, Control.new()
-            )
-            self._kernel = compiled_loop.play.specialise(*sample)
+            arguments = self._new_rig().arguments(record, Control.new())
+            self._kernel = compiled_loop.play.entry_point(*arguments)
 
-    def run(self, seeds: Sequence[int], control: Control) -> Outcome:
-        """Play these seeds, one after another."""
+    def run(self, seeds: Sequence[int], control: Control, record: Record | None = None) -> Outcome:
+        """Play these seeds, one after another, into this record or a new one."""
         self.compile()
-        record, kept = self.layout.allocate(len(seeds)), []
+        record, kept = record or self.layout.allocate(len(seeds)), []
         for position, seed in enumerate(seeds):
-            agents = self._play(seed, record.of_seed(position), control)
+            part = record.of_seed(position)
+            part.clear()
+            agents = self._play(seed, part, control)
             if control.stop[0]:
                 raise Stopped
             if self.job.keep_agents:
@@ -149,21 +152,33 @@ class Runner:
 
     def _play(self, seed: int, record: Record, control: Control) -> list[Any]:
         job = self.job
+        if self._kernel is not None:
+            rig = self._rig()
+            rig.reset(seed)
+            self._kernel(rig.arguments(record, control))
+            return rig.trained() if job.keep_agents else []
         course = seed, job.episodes, job.block, record, control
-        if self.path == "step":
-            env = make_env(job.env, job.env_options)
-            try:
-                agents = self._new_agents(env, seed)
-                self._step_loop(env, agents, *course)
-            finally:
-                env.close()
-            return agents
-        agents = self._new_agents(self.env, seed)
-        if self._kernel is None:
+        if self.path == "compiled":
+            agents = self._new_agents(self.env, seed)
             play_walk(bare(self.env), agents[0], *course)
-        else:
-            self._kernel(compiled_loop.arguments(world_of(self.env), agents, *course))
+            return agents
+        env = make_env(job.env, job.env_options)
+        try:
+            agents = self._new_agents(env, seed)
+            self._step_loop(env, agents, *course)
+        finally:
+            env.close()
         return agents
+
+    def _rig(self) -> Rig:
+        """Return the rig that this thread used last, if it can serve again."""
+        if getattr(_last, "runner", None) is not self or not _last.rig.is_reusable:
+            _last.rig, _last.runner = self._new_rig(), self
+        return cast(Rig, _last.rig)
+
+    def _new_rig(self) -> Rig:
+        agents = self._new_agents(self.env, 0)
+        return Rig(world_of(self.env), agents, self.job.episodes, self.job.block)
 
     def _new_agents(self, env: Any, seed: int) -> list[Any]:
         return [make(env, seed) for make in self._makers]

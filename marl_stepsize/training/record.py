@@ -28,17 +28,24 @@ class Record(NamedTuple):
     @property
     def traced_steps(self) -> int:
         """How many steps the traces of one seed's record have room for."""
-        return max(len(getattr(self, name)) for name in TRACES)
+        return max(map(len, self[-len(TRACES) :]))
 
-    def of_seed(self, position: int) -> "Record":
-        """Return one seed's part of a record that has seeds on its first axis."""
+    def of_seed(self, position: int | slice) -> "Record":
+        """Return a view of one seed, or some, of a record that has seeds on its first axis."""
         return Record._make([array[position] for array in self])
 
     def put(self, start: int, part: "Record") -> None:
-        """Copy in another record's seeds."""
-        for name in self._fields:
-            array, source = getattr(self, name), getattr(part, name)
-            array[start : start + len(source)] = source
+        """Copy in another record's seeds, unless they were written here in the first place."""
+        if part.returns.base is not self.returns:
+            for name in self._fields:
+                array, source = getattr(self, name), getattr(part, name)
+                array[start : start + len(source)] = source
+
+    def clear(self) -> None:
+        """Fill the arrays with the values that stand for nothing recorded."""
+        for name, (_, _, blank) in FIELDS.items():
+            if (array := getattr(self, name)).size:
+                array.fill(blank)
 
 
 # Each array's dimensions after the seed, its type, and its value where nothing was recorded.
@@ -81,13 +88,9 @@ class Layout:
         )
 
     def allocate(self, seeds: int) -> Record:
-        """Return an empty record, with seeds on the first axis."""
-        arrays: list[Any] = []
-        for name, shape in self._shapes():
-            _, dtype, blank = FIELDS[name]
-            shape = (seeds, *shape)
-            arrays.append(np.full(shape, blank, dtype) if blank else np.zeros(shape, dtype))
-        return Record._make(arrays)
+        """Return a record with seeds on the first axis. Whoever plays a seed clears its part."""
+        shapes = self._shapes()
+        return Record._make([np.empty((seeds, *shape), FIELDS[name][1]) for name, shape in shapes])
 
     def _shapes(self) -> Iterator[tuple[str, tuple[int, ...]]]:
         for name, (dimensions, _, _) in FIELDS.items():

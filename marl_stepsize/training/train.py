@@ -77,5 +77,5 @@ def train(
         connected(client) as cluster,
         progress_bar(len(seeds) * job.episodes, progress, "Training") as bar,
     ):
-        run_pieces(cut(job, seeds, size), workers, cluster, deliver, bar.update)
+        run_pieces(cut(job, seeds, size, record), workers, cluster, deliver, bar.update)
     return Result.of(job, seeds, record, trained)

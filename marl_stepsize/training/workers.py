@@ -44,6 +44,8 @@ def run_pieces(
         return
     _on_threads([p for p in pieces if p.job.runner.path == "compiled"], workers, deliver, advance)
     stepped = [piece for piece in pieces if piece.job.runner.path == "step"]
+    if not stepped:
+        return
     may_spread = workers > 1 and len(stepped) > 1 and remote.can_be_sent(stepped)
     if left := _here(
         stepped, _SECONDS_BEFORE_PROCESSES if may_spread else math.inf, deliver, advance

@@ -27,17 +27,25 @@ class GameWorld(NamedTuple):
     game: Packed
     noise_std: float
     max_cycles: int
+    switches: bool
     switches_by_step: bool
 
+    @property
+    def is_random(self) -> bool:
+        """Whether it draws at all. If not, it takes None for `rng`, and numba drops those lines."""
+        game = self.game
+        return bool(self.noise_std) or len(game.start_states) > 1 or game.outcomes.shape[3] > 1
+
     @inlined
-    def begin(self, rng: np.random.Generator) -> int:
+    def begin(self, rng: np.random.Generator | None) -> int:
         """Return an episode's first state."""
-        return _index(self.game.start_states[draw_index(self.game.start_chances, rng)])
+        start = 0 if rng is None else draw_index(self.game.start_chances, rng)
+        return _index(self.game.start_states[start])
 
     @inlined
     def regime(self, episode: int, clock: int) -> int:
         """Return the regime in force after so many episodes and steps."""
-        if len(self.game.switch_times) == 1:
+        if not self.switches:
             return 0
         return regime_at(clock if self.switches_by_step else episode, self.game.switch_times)
 
@@ -47,18 +55,18 @@ class GameWorld(NamedTuple):
         regime: int,
         state: int,
         joint: int,
-        rng: np.random.Generator,
+        rng: np.random.Generator | None,
         payoffs: Floats,
         rewards: Floats,
     ) -> tuple[int, int]:
         """Write each player's payoff and reward, and return the next state and the ending."""
         game, outcome = self.game, 0
-        if game.outcomes.shape[3] > 1:
+        if rng is not None and game.outcomes.shape[3] > 1:
             outcome = draw_index(game.chances[regime, state, joint], rng)
         effect = game.outcomes[regime, state, joint, outcome, 1]
         for player in range(len(rewards)):
             payoffs[player] = rewards[player] = game.rewards[effect, player]
-            if self.noise_std:
+            if rng is not None and self.noise_std:
                 rewards[player] += self.noise_std * rng.standard_normal()
         return _index(game.outcomes[regime, state, joint, outcome, 0]), game.endings[effect]
 
@@ -70,6 +78,7 @@ class BanditWorld(NamedTuple):
     drift_std: float
     noise_std: float
     max_cycles: int
+    is_random: bool = True
 
     @inlined
     def begin(self, rng: np.random.Generator) -> int:
@@ -112,7 +121,8 @@ def world_of(env: Any) -> Any:
     """
     if type(env) is GameEnv and env.observation == "index":
         game = env.game
-        return GameWorld(game.packed, game.noise_std, env.max_cycles, game.switch_unit == "step")
+        schedule = game.regimes > 1, game.regimes > 1 and game.switch_unit == "step"
+        return GameWorld(game.packed, game.noise_std, env.max_cycles, *schedule)
     if type(env := bare(env)) is DriftingBanditEnv:
         return BanditWorld(new_array((env.arms,)), env.drift_std, env.noise_std, env.max_steps)
     return None

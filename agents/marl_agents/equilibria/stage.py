@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from marl_agents.exploration import count_legal
+from marl_agents.masks import count_legal
 from marl_agents.parts import Bools, Floats, Part, compiled, inlined
 
 

@@ -3,10 +3,10 @@
 from typing import Literal
 
 from marl_agents.equilibria import Correlated, StageSolver
-from marl_agents.exploration import any_action
 from marl_agents.learners.equilibrium_learner import EquilibriumLearner
+from marl_agents.masks import any_action
 from marl_agents.parts import State, inlined
-from marl_agents.random_stream import RandomStream
+from marl_agents.random_stream import RandomStream, stream_start
 from marl_agents.seat import Seat
 
 
@@ -32,13 +32,13 @@ class CorrelatedQ(EquilibriumLearner):
             return Correlated("column" if seat.index else "row")
         return Correlated(self.select)
 
-    def streams(self, seat: Seat, seed: int | None) -> dict[str, RandomStream]:
-        return super().streams(seat, seed) | {"signal": RandomStream.from_seed(seed or 0, seat=-1)}
+    def streams(self, seat: Seat, seed: int | None) -> dict[str, int]:
+        return super().streams(seat, seed) | {"signal": stream_start(seed or 0, seat=-1)}
 
     @inlined
     def act(self, state: int) -> int:
         # The signal is read even when exploring, to keep in step with the other player.
         row, column = self.signal.cell(self.joint[state])
-        if self.random.uniform() < self.explorer.level[0]:
+        if self.random.happens(self.explorer.now()):
             return any_action(self.legal[state], self.random)
         return row if self.is_first else column

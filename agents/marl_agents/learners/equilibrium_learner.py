@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from marl_agents.equilibria.stage import marginals, mix
-from marl_agents.exploration import spread_evenly
 from marl_agents.learner import Step
 from marl_agents.learners.joint_learner import JointLearner
+from marl_agents.masks import spread_evenly
 from marl_agents.parts import Floats, State, inlined, new_array
 from marl_agents.seat import Seat
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from marl_agents.exploration import any_action
 from marl_agents.learner import Learner
+from marl_agents.masks import any_action
 from marl_agents.parts import Floats, inlined, new_array
 from marl_agents.seat import Seat
 

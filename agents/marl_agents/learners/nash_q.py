@@ -3,9 +3,10 @@
 from typing import Any, Literal
 
 from marl_agents.equilibria import PureFirst, StageSolver
-from marl_agents.exploration import best_value, restrict
+from marl_agents.greedy import best_value
 from marl_agents.learner import Step
 from marl_agents.learners.joint_learner import JointLearner
+from marl_agents.masks import restrict
 from marl_agents.parts import Floats, Rate, State, inlined, new_array
 from marl_agents.seat import Seat
 from marl_agents.stepsize.rule import flush

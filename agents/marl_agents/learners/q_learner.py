@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from marl_agents.exploration import best_value
+from marl_agents.greedy import Leaders
 from marl_agents.learner import Step
 from marl_agents.learners.value_learner import ValueLearner
 from marl_agents.parts import inlined
@@ -23,6 +23,9 @@ class QLearner(ValueLearner):
         q = self.new_table(seat.states, seat.actions)
         return super().allocate(seat) | {"q": q, "action_values": q.values}
 
+    def shortcuts(self) -> dict[str, Any]:
+        return super().shortcuts() | {"leaders": Leaders.of(self.q.values, self.legal)}
+
     @inlined
     def learn(self, step: Step) -> None:
         self.move_towards(self.target(step), step)
@@ -31,6 +34,7 @@ class QLearner(ValueLearner):
     def move_towards(self, target: float, step: Step) -> None:
         """Update the step's entry, and let the exploration decay."""
         self.q.update((step.state, step.action), target)
+        self.leaders.note(step.state, step.action, self.q.values, self.legal)
         self.explorer.advance(step.terminated or step.truncated)
 
     @inlined
@@ -38,7 +42,7 @@ class QLearner(ValueLearner):
         """Return r + γ max Q(s', ·), or r alone at the end of the game."""
         if step.terminated:
             return step.reward
-        future = best_value(self.action_values[step.next_state], self.legal[step.next_state])
+        future = self.leaders.value(step.next_state, self.q.values, self.legal)
         return step.reward + self.discount * future
 
     @inlined

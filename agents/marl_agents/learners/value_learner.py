@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from marl_agents.exploration import EpsilonGreedy, Exploration
+from marl_agents.greedy import Leaders, NoLeaders
 from marl_agents.learner import Learner
 from marl_agents.parts import Floats, Probability, Rate, State, inlined
 from marl_agents.parts.settings import Value
@@ -39,6 +40,7 @@ class ValueLearner(Learner, base=True):
     q = State[Table]()
     action_values = State[Floats]()
     explorer = State[Exploration]()
+    leaders = State[Leaders | NoLeaders]()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,7 +52,7 @@ class ValueLearner(Learner, base=True):
 
     def allocate(self, seat: Seat) -> dict[str, Any]:
         exploration = self.exploration or EpsilonGreedy(self.epsilon, decay=self.epsilon_decay)
-        return {"explorer": exploration.start()}
+        return {"explorer": exploration.start(), "leaders": NoLeaders()}
 
     def new_table(self, *shape: int) -> Table:
         """Allocate a table with this learner's step-size rule and first value."""
@@ -58,7 +60,8 @@ class ValueLearner(Learner, base=True):
 
     @inlined
     def act(self, state: int) -> int:
-        return self.explorer.choose(self.action_values[state], self.legal[state], self.random)
+        values, leader = self.action_values[state], self.leaders.action(state)
+        return self.explorer.choose(values, self.legal[state], leader, self.random)
 
     def readouts(self) -> dict[str, Floats]:
         values = np.where(self.legal, self.action_values, -np.inf)

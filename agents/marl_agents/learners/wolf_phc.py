@@ -2,9 +2,10 @@
 
 from typing import Any, ClassVar
 
-from marl_agents.exploration import best_action, restrict
+from marl_agents.greedy import best_action
 from marl_agents.learner import Step
 from marl_agents.learners.q_learner import QLearner
+from marl_agents.masks import restrict
 from marl_agents.parts import Floats, Positive, Rate, State, inlined, new_array
 from marl_agents.seat import Seat
 
@@ -56,7 +57,7 @@ class WoLFPHC(QLearner):
             lead += (policy[action] - mean[action]) * q[action]
             rivals += legal[action]
         delta = (self.win_rate if lead > 0 else self.lose_rate) / (1 + visits * self.slowing)
-        best, others = best_action(q, legal, self.random), 0.0
+        best, others = best_action(q, legal, self.leaders.action(step.state), self.random), 0.0
         for action in range(len(q)):
             if action != best:
                 policy[action] = max(policy[action] - delta / max(rivals, 1), 0.0)

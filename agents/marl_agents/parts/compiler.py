@@ -2,7 +2,7 @@
 
 A part reaches compiled code as a named tuple of numbers and arrays. Its methods, and the helper
 functions that they call, are marked `@compiled` or `@inlined`, and stay callable as plain Python.
-Only this module and `kernel`, the way in from Python, talk to numba.
+Only this module, `kernel` (the way in from Python) and `constants` talk to numba.
 """
 
 import functools

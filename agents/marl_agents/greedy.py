@@ -1,0 +1,113 @@
+"""The best of a state's legal actions."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from marl_agents.parts import Bools, Floats, inlined, new_array
+from marl_agents.random_stream import RandomStream
+
+_STANDING = np.dtype([("action", np.int64), ("value", float), ("rival", float)], align=True)
+
+
+@inlined
+def best_value(values: Floats, legal: Bools) -> float:
+    """Return the highest value of a legal action."""
+    best = -math.inf
+    for action in range(len(values)):
+        value = values[action] if legal[action] else -math.inf
+        best = value if value > best else best
+    return best
+
+
+@inlined
+def _ties(values: Floats, legal: Bools, best: float) -> tuple[int, int]:
+    """Return how many legal actions have the best value, and the last of them."""
+    count, last = 0, 0
+    for action in range(len(values)):
+        is_best = legal[action] & (values[action] >= best)
+        count += is_best
+        last = action if is_best else last
+    return count, last
+
+
+@inlined
+def best_action(values: Floats, legal: Bools, leader: int, random: RandomStream) -> int:
+    """Return `leader`, or if that is −1, find a legal action of the highest value.
+
+    Ties are broken evenly.
+    """
+    if leader >= 0:
+        return leader
+    best = best_value(values, legal)
+    ties, chosen = _ties(values, legal, best)
+    if ties > 1:
+        skip, chosen = random.below(ties), 0
+        for action in range(len(values)):
+            skip -= legal[action] & (values[action] >= best)
+            chosen += skip >= 0
+    return chosen
+
+
+class Leaders(NamedTuple):
+    """Each state's best action and value, kept so that most steps need not compare a row.
+
+    A standing's `action` is −1 in a tie, and no other action is worth more than its `rival`.
+    """
+
+    standings: Any
+
+    @classmethod
+    def of(cls, values: Floats, legal: Bools) -> Self:
+        """Start on a table [state, action]. A state's action is found at its first update."""
+        standings = new_array((len(values),), -1, _STANDING)
+        standings["value"] = values.max(axis=1, where=legal, initial=-np.inf)
+        return cls(standings)
+
+    @inlined
+    def action(self, state: int) -> int:
+        """Return the one best action, or −1 if it is not known."""
+        return int(self.standings[state].action)
+
+    @inlined
+    def value(self, state: int, values: Floats, legal: Bools) -> float:
+        """Return the highest value of a legal action."""
+        return float(self.standings[state].value)
+
+    @inlined
+    def note(self, state: int, action: int, values: Floats, legal: Bools) -> None:
+        """Take note that one action's value has changed."""
+        standing, new = self.standings[state], values[state, action]
+        if action == standing.action:
+            if new > standing.rival:
+                standing.value = new
+                return
+        elif new < standing.value and standing.action >= 0:
+            standing.rival = new if new > standing.rival else standing.rival
+            return
+        row, allowed = values[state], legal[state]
+        best, rival = best_value(row, allowed), -math.inf
+        ties, last = _ties(row, allowed, best)
+        for other in range(len(row)):
+            value = row[other] if allowed[other] & (row[other] < best) else -math.inf
+            rival = value if value > rival else rival
+        standing.action, standing.value, standing.rival = last if ties == 1 else -1, best, rival
+
+
+class NoLeaders(NamedTuple):
+    """Stands in for `Leaders` and keeps nothing, so the table may change in any way."""
+
+    placeholder: bool = False
+
+    @inlined
+    def action(self, state: int) -> int:
+        return -1
+
+    @inlined
+    def value(self, state: int, values: Floats, legal: Bools) -> float:
+        return best_value(values[state], legal[state])
+
+    @inlined
+    def note(self, state: int, action: int, values: Floats, legal: Bools) -> None:
+        pass
