@@ -18,7 +18,8 @@ from marl_agents.parts import (
     inlined,
     new_array,
 )
-from marl_agents.random_stream import RandomStream
+from marl_agents.parts.instructions import rarely
+from marl_agents.random_stream import RandomStream, odds
 
 
 class Exploration(Part, base=True):
@@ -37,9 +38,9 @@ class Exploration(Part, base=True):
     minimum: Annotated[float, Interval(0)] = 0.0
     decay_per: Literal["episode", "step"] = "episode"
 
-    first = State[float]()
     level = State[Floats]()
-    decays = State[bool]()
+    first_odds = State[int]()
+    decays = State[int]()
     per_step = State[bool]()
 
     def first_level(self) -> float:
@@ -48,14 +49,19 @@ class Exploration(Part, base=True):
 
     def start(self) -> Self:
         """Bind a fresh level."""
-        first = float(max(self.first_level(), self.minimum))
-        schedule = {"decays": self.decay < 1, "per_step": self.decay_per == "step"}
-        return self.bind(first=first, level=new_array((1,), first), **schedule)
+        first = max(self.first_level(), self.minimum)
+        return self.bind(
+            level=new_array((1,), first),
+            first_odds=odds(min(first, 1.0)),
+            # A flag would be compiled in, and then a change of `decay` could recompile the loop.
+            decays=int(self.decay < 1),
+            per_step=self.decay_per == "step",
+        )
 
     @inlined
-    def now(self) -> float:
-        """Return the current level."""
-        return self.level[0] if self.decays else self.first
+    def explores(self, random: RandomStream) -> bool:
+        """Return True as often as the level says, where the level is a probability."""
+        return random.bits() < (odds(self.level[0]) if rarely(self.decays > 0) else self.first_odds)
 
     def choose(self, values: Floats, legal: Bools, leader: int, random: RandomStream) -> int:
         """Return a legal action. `leader` is the one best action if that is known, or else −1."""
@@ -68,7 +74,7 @@ class Exploration(Part, base=True):
     @inlined
     def advance(self, episode_ended: bool) -> None:
         """Decay the level, if it is due after this step."""
-        if self.decays and (episode_ended or self.per_step):
+        if rarely(self.decays > 0) and (episode_ended or self.per_step):
             level = max(self.level[0] * self.decay, self.minimum)
             # Denormal numbers are slow, and nothing so small changes a choice.
             self.level[0] = level if level > 1e-290 else 0.0
@@ -86,14 +92,14 @@ class EpsilonGreedy(Exploration):
 
     @inlined
     def choose(self, values: Floats, legal: Bools, leader: int, random: RandomStream) -> int:
-        if random.happens(self.now()):
+        if self.explores(random):
             return any_action(legal, random)
         return best_action(values, legal, leader, random)
 
     @inlined
     def follow(self, policy: Floats, legal: Bools, random: RandomStream) -> int:
         """With probability ε return any legal action, and else one drawn from `policy`."""
-        if random.happens(self.now()):
+        if self.explores(random):
             return any_action(legal, random)
         return random.choice(policy)
 

@@ -23,7 +23,7 @@ def best_value(values: Floats, legal: Bools) -> float:
 
 @inlined
 def _ties(values: Floats, legal: Bools, best: float) -> tuple[int, int]:
-    """Return how many legal actions have the best value, and the last of them."""
+    """Return how many legal actions are worth `best` or more, and the last of them."""
     count, last = 0, 0
     for action in range(len(values)):
         is_best = legal[action] & (values[action] >= best)
@@ -79,20 +79,25 @@ class Leaders(NamedTuple):
     def note(self, state: int, action: int, values: Floats, legal: Bools) -> None:
         """Take note that one action's value has changed."""
         standing, new = self.standings[state], values[state, action]
-        if action == standing.action:
-            if new > standing.rival:
-                standing.value = new
-                return
-        elif new < standing.value and standing.action >= 0:
+        if action == standing.action and new > standing.rival:
+            standing.value = new
+        elif action != standing.action and new < standing.value and standing.action >= 0:
             standing.rival = new if new > standing.rival else standing.rival
-            return
-        row, allowed = values[state], legal[state]
-        best, rival = best_value(row, allowed), -math.inf
-        ties, last = _ties(row, allowed, best)
-        for other in range(len(row)):
-            value = row[other] if allowed[other] & (row[other] < best) else -math.inf
-            rival = value if value > rival else rival
-        standing.action, standing.value, standing.rival = last if ties == 1 else -1, best, rival
+        else:
+            self.note_all(state, values, legal)
+
+    @inlined
+    def note_all(self, state: int, values: Floats, legal: Bools) -> None:
+        """Take note that any of a state's values may have changed."""
+        standing, row = self.standings[state], values[state]
+        best = rival = -math.inf
+        for action in range(len(row)):
+            value = row[action] if legal[state, action] else -math.inf
+            lower = best if best < value else value
+            best, rival = value if value > best else best, lower if lower > rival else rival
+        standing.value, standing.rival = best, rival
+        if standing.action < 0 or not row[standing.action] > rival:
+            standing.action = _ties(row, legal[state], best)[1] if best > rival else -1
 
 
 class NoLeaders(NamedTuple):
@@ -110,4 +115,8 @@ class NoLeaders(NamedTuple):
 
     @inlined
     def note(self, state: int, action: int, values: Floats, legal: Bools) -> None:
+        pass
+
+    @inlined
+    def note_all(self, state: int, values: Floats, legal: Bools) -> None:
         pass

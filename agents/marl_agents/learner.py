@@ -89,11 +89,12 @@ class Learner(Part, base=True):
         """Return the learner's state by name: arrays, `Table`s, numbers and bound parts."""
         return {}
 
-    def shortcuts(self) -> dict[str, Any]:
+    def shortcuts(self, shared: dict[Any, Any]) -> dict[str, Any]:
         """Return quicker stand-ins for some of the state, which change no number.
 
         They remember things about the tables, so they hold only while nothing but the zoo's own
-        `learn` changes those: in the compiled loop, and not for a user's subclass.
+        `learn` changes those: in the compiled loop, and not for a user's subclass. All seats
+        are given the same `shared`, for what they can use together.
         """
         masks = {"legal": self.legal} | (
             {"other_legal": self.other_legal} if self.is_watching else {}

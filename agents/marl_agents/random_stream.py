@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from marl_agents.parts import Floats, inlined, new_array
 
 _BITS = 53
+_OUTCOMES = 2.0**_BITS
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_MIXER = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND_MIXER = np.uint64(0x94D049BB133111EB)
@@ -22,6 +23,15 @@ def stream_start(seed: int | None, seat: int) -> int:
         raise ValueError(f"seed must be a whole number of at least 0, or None, got {seed!r}")
     key = os.urandom(16) if seed is None else f"{seed} {seat}".encode()
     return int.from_bytes(hashlib.blake2b(key, digest_size=8).digest())
+
+
+@inlined
+def odds(chance: float) -> int:
+    """Return the number that `RandomStream.bits` falls below with this probability.
+
+    A processor can't foresee a draw and must wait for it, and integers make it wait least.
+    """
+    return math.ceil(chance * _OUTCOMES)
 
 
 class RandomStream(NamedTuple):
@@ -51,14 +61,7 @@ class RandomStream(NamedTuple):
     @inlined
     def uniform(self) -> float:
         """Draw from [0, 1)."""
-        return self.bits() * 2.0**-_BITS
-
-    # The next two keep to integers. A processor can't foresee them, so it waits for the answer.
-
-    @inlined
-    def happens(self, chance: float) -> bool:
-        """Return True with this probability."""
-        return self.bits() < math.ceil(chance * 2.0**_BITS)
+        return self.bits() / _OUTCOMES
 
     @inlined
     def below(self, count: int) -> int:

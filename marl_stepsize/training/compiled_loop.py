@@ -95,7 +95,7 @@ def seated(learners: Sequence[Learner]) -> Any:
 
 @functools.partial(Kernel, release_gil=True, fixed=("world", "seats"), scratch="turn")
 def play(
-    rng: np.random.Generator | None,
+    rng: np.random.Generator,
     world: Any,
     seats: Seats,
     turn: Turn,

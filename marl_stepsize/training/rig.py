@@ -24,8 +24,9 @@ class Rig:
     def __init__(self, world: Any, agents: Sequence[Agent], episodes: int, block: int) -> None:
         self.is_reusable = all(is_ours(type(agent.learner)) for agent in agents)
         self._agents = [(agent, distinct_arrays(agent.tables)) for agent in agents]
-        self._rng = np.random.default_rng(0) if world.is_random else None
-        seats = compiled_loop.seated([_with_shortcuts(agent) for agent in agents])
+        self._rng, self._is_random = np.random.default_rng(0), world.is_random
+        shared: dict[Any, Any] = {}
+        seats = compiled_loop.seated([_with_shortcuts(agent, shared) for agent in agents])
         scratch = compiled_loop.Turn.new(len(agents))
         self._arguments = self._rng, world, seats, scratch, episodes, block
         arrays = distinct_arrays(seats) if self.is_reusable else []
@@ -45,7 +46,7 @@ class Rig:
             memory[:] = first
         for agent, _ in self._agents:
             agent.reseed(seed)
-        if self._rng is not None:
+        if self._is_random:
             # A new generator would take several times as long to pass into compiled code.
             self._rng.bit_generator.state = np.random.PCG64(seed).state
 
@@ -61,6 +62,6 @@ class Rig:
         return team
 
 
-def _with_shortcuts(agent: Agent) -> Any:
+def _with_shortcuts(agent: Agent, shared: dict[Any, Any]) -> Any:
     tables: Any = agent.tables
-    return tables._replace(**tables.shortcuts()) if is_ours(type(agent.learner)) else tables
+    return tables._replace(**tables.shortcuts(shared)) if is_ours(type(agent.learner)) else tables

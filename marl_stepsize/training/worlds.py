@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
 from marl_agents.parts import Floats, inlined, new_array
+from marl_agents.parts.instructions import rarely
 from marl_stepsize.envs import GameEnv
 from marl_stepsize.envs.bandit import DriftingBanditEnv
 from marl_stepsize.games.game import Packed
@@ -27,27 +28,32 @@ class GameWorld(NamedTuple):
     game: Packed
     noise_std: float
     max_cycles: int
-    switches: bool
     switches_by_step: bool
+    is_noisy: int
+    """Quicker to test than `noise_std`. A flag would be compiled in, and so recompile."""
 
     @property
     def is_random(self) -> bool:
-        """Whether it draws at all. If not, it takes None for `rng`, and numba drops those lines."""
+        """Whether it draws at all."""
         game = self.game
         return bool(self.noise_std) or len(game.start_states) > 1 or game.outcomes.shape[3] > 1
 
     @inlined
-    def begin(self, rng: np.random.Generator | None) -> int:
+    def begin(self, rng: np.random.Generator) -> int:
         """Return an episode's first state."""
-        start = 0 if rng is None else draw_index(self.game.start_chances, rng)
+        start = (
+            draw_index(self.game.start_chances, rng)
+            if rarely(len(self.game.start_states) > 1)
+            else 0
+        )
         return _index(self.game.start_states[start])
 
     @inlined
     def regime(self, episode: int, clock: int) -> int:
         """Return the regime in force after so many episodes and steps."""
-        if not self.switches:
-            return 0
-        return regime_at(clock if self.switches_by_step else episode, self.game.switch_times)
+        if rarely(len(self.game.switch_times) > 1):
+            return regime_at(clock if self.switches_by_step else episode, self.game.switch_times)
+        return 0
 
     @inlined
     def advance(
@@ -55,18 +61,19 @@ class GameWorld(NamedTuple):
         regime: int,
         state: int,
         joint: int,
-        rng: np.random.Generator | None,
+        rng: np.random.Generator,
         payoffs: Floats,
         rewards: Floats,
     ) -> tuple[int, int]:
         """Write each player's payoff and reward, and return the next state and the ending."""
         game, outcome = self.game, 0
-        if rng is not None and game.outcomes.shape[3] > 1:
+        if game.outcomes.shape[3] > 1:
             outcome = draw_index(game.chances[regime, state, joint], rng)
         effect = game.outcomes[regime, state, joint, outcome, 1]
         for player in range(len(rewards)):
             payoffs[player] = rewards[player] = game.rewards[effect, player]
-            if rng is not None and self.noise_std:
+        if rarely(self.is_noisy > 0):
+            for player in range(len(rewards)):
                 rewards[player] += self.noise_std * rng.standard_normal()
         return _index(game.outcomes[regime, state, joint, outcome, 0]), game.endings[effect]
 
@@ -121,8 +128,8 @@ def world_of(env: Any) -> Any:
     """
     if type(env) is GameEnv and env.observation == "index":
         game = env.game
-        schedule = game.regimes > 1, game.regimes > 1 and game.switch_unit == "step"
-        return GameWorld(game.packed, game.noise_std, env.max_cycles, *schedule)
+        by_step, is_noisy = game.switch_unit == "step", int(game.noise_std > 0)
+        return GameWorld(game.packed, game.noise_std, env.max_cycles, by_step, is_noisy)
     if type(env := bare(env)) is DriftingBanditEnv:
         return BanditWorld(new_array((env.arms,)), env.drift_std, env.noise_std, env.max_steps)
     return None

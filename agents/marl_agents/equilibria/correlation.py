@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from marl_agents.equilibria.payoffs import TOLERANCE, normalise, scatter
-from marl_agents.equilibria.stage import StageSolver, clear, expectation
-from marl_agents.equilibria.tableau import pivot, read_distribution
-from marl_agents.parts import Floats, Ints, State, compiled, inlined
+from marl_agents.equilibria.stage import StageSolver, clear, copy, expectation
+from marl_agents.equilibria.tableau import Tableau, padded
+from marl_agents.parts import Floats, State, compiled, inlined
 
 Selection = Literal["team", "fair", "best", "row", "column"]
 
@@ -40,10 +40,10 @@ class Correlated(StageSolver):
     def solve(self, a: Floats, b: Floats, joint: Floats) -> None:
         _optimise(a, b, self.weights, joint)
         if self.tries_each:
-            for_row = expectation(a, joint)
-            _optimise(a, b, (0.0, 1.0, 0.0, 1.0), joint)
-            if for_row >= expectation(b, joint):
-                _optimise(a, b, self.weights, joint)
+            for_column = np.empty(a.shape)
+            _optimise(a, b, (0.0, 1.0, 0.0, 1.0), for_column)
+            if expectation(b, for_column) > expectation(a, joint):
+                copy(for_column, joint)
 
 
 @compiled
@@ -61,12 +61,13 @@ def _optimise(a: Floats, b: Floats, weights: tuple[float, ...], joint: Floats) -
     normalise(goals, goals)
 
     constraints = rows * (rows - 1) + columns * (columns - 1) + 2
-    tableau = np.empty((constraints + 1, cells + constraints + 1))
-    basis, chances = np.empty(constraints, np.int64), np.empty(cells)
+    basis, places = np.empty(constraints, np.int64), np.empty(cells + 1 + constraints, np.int64)
+    tableau = Tableau(np.empty((constraints + 1, padded(cells + 1))), basis, places)
+    chances = np.empty(cells)
     for round_ in range(_ROUNDS):
-        _set_up(unit, goals, round_, tableau, basis)
-        _dual_simplex(tableau, basis, 1e-9 * 10.0 ** (round_ % 4))
-        read_distribution(tableau, basis, 0, chances)
+        _set_up(unit, goals, round_, tableau)
+        _dual_simplex(tableau, 1e-9 * 10.0 ** (round_ % 4))
+        tableau.read_distribution(0, chances)
         for cell in range(cells):
             joint.flat[cell] = chances[cell]
         if _regret(unit[0], joint) <= TOLERANCE and _regret(unit[1].T, joint.T) <= TOLERANCE:
@@ -75,62 +76,65 @@ def _optimise(a: Floats, b: Floats, weights: tuple[float, ...], joint: Floats) -
 
 
 @inlined
-def _set_up(unit: Floats, goals: Floats, round_: int, tableau: Floats, basis: Ints) -> None:
+def _set_up(unit: Floats, goals: Floats, round_: int, tableau: Tableau) -> None:
     """Write the programme, and start from the best cell, which is optimal if it is feasible.
 
     The variables are the cells' chances, how far the second goal falls short of the first, and
     the slacks. The rows are the incentives, that shortfall, the sum of 1, and the costs.
     """
     _, rows, columns = unit.shape
-    cells, last = rows * columns, tableau.shape[1] - 1
-    clear(tableau)
-    line = 0
+    cells, table, line = rows * columns, tableau.cells, 0
+    clear(table)
+    tableau.start(cells + 1)
     for player in range(2):
         own, others = (columns, rows) if player else (rows, columns)
         for advised in range(own):
             for instead in range(own):
-                for other in range(others * (instead != advised)):
+                if instead == advised:
+                    continue
+                for other in range(others):
                     row, column = (other, advised) if player else (advised, other)
                     tempting = unit[1, other, instead] if player else unit[0, instead, other]
-                    tableau[line, row * columns + column] = tempting - unit[player, row, column]
-                line += instead != advised
+                    table[line, 1 + row * columns + column] = tempting - unit[player, row, column]
+                line += 1
     # Nudges, well within the tolerance, break the ties that would stall the method.
     for slack in range(line + 1):
-        basis[slack] = cells + 1 + slack
-        tableau[slack, basis[slack]] = 1.0
-        tableau[slack, last] = TOLERANCE / 100 * (1 + scatter(slack, round_ + 1))
-    costs, best = tableau[line + 2], 0
+        table[slack, 0] = TOLERANCE / 100 * (1 + scatter(slack, round_ + 1))
+    shortfall, total, costs, best = table[line], table[line + 1], table[line + 2], 0
     for cell in range(cells):
-        tableau[line, cell] = goals[0, cell] - goals[1, cell]
-        tableau[line + 1, cell] = 1.0
-        costs[cell] = TOLERANCE * (round_ + 1) * scatter(cell, round_ + 1) - goals[0, cell]
-        best = cell if costs[cell] < costs[best] else best
-    tableau[line, cells], costs[cells], tableau[line + 1, last] = -1.0, 1.0, 1.0
-    pivot(tableau, basis, line + 1, best)
+        shortfall[1 + cell], total[1 + cell] = goals[0, cell] - goals[1, cell], 1.0
+        costs[1 + cell] = TOLERANCE * (round_ + 1) * scatter(cell, round_ + 1) - goals[0, cell]
+        best = cell if costs[1 + cell] < costs[1 + best] else best
+    shortfall[1 + cells], costs[1 + cells], total[0] = -1.0, 1.0, 1.0
+    tableau.pivot(line + 1, best)
 
 
 @inlined
-def _dual_simplex(tableau: Floats, basis: Ints, smallest_pivot: float) -> None:
+def _dual_simplex(tableau: Tableau, smallest_pivot: float) -> None:
     """Mend the most broken constraint, again and again, keeping the costs from going negative."""
-    last, costs = tableau.shape[1] - 1, tableau[len(basis)]
-    for _ in range(20 * last):
+    table, costs = tableau.cells, tableau.cells[len(tableau.basis)]
+    # The last variable is the slack of the sum of 1, which must never come back.
+    variables = len(tableau.columns) - 1
+    for _ in range(20 * variables):
         worst = 0
-        for row in range(len(basis)):
-            worst = row if tableau[row, last] < tableau[worst, last] else worst
-        if tableau[worst, last] > -1e-12:
+        for row in range(len(tableau.basis)):
+            worst = row if table[row, 0] < table[worst, 0] else worst
+        if table[worst, 0] > -1e-12:
             return
         # Harris's test: of the columns that nearly tie, the largest pivot is the safest.
-        broken, bound, entering, largest = tableau[worst], math.inf, -1, smallest_pivot
-        for column in range(last):
-            if -broken[column] > smallest_pivot:
+        broken, bound, entering, largest = table[worst], math.inf, -1, smallest_pivot
+        for variable in range(variables):
+            column = tableau.columns[variable]
+            if column and -broken[column] > smallest_pivot:
                 bound = min(bound, (max(costs[column], 0.0) + 1e-11) / -broken[column])
-        for column in range(last):
-            if -broken[column] > largest and costs[column] <= bound * -broken[column]:
-                entering, largest = column, -broken[column]
+        for variable in range(variables):
+            column = tableau.columns[variable]
+            if column and -broken[column] > largest and costs[column] <= bound * -broken[column]:
+                entering, largest = variable, -broken[column]
         if entering < 0:
             return
-        costs[entering] = max(costs[entering], 0.0)
-        pivot(tableau, basis, worst, entering)
+        costs[tableau.columns[entering]] = max(costs[tableau.columns[entering]], 0.0)
+        tableau.pivot(worst, entering)
 
 
 @inlined

@@ -3,9 +3,9 @@
 import numpy as np
 
 from marl_agents.equilibria.payoffs import TOLERANCE, is_equilibrium, normalise, scatter
-from marl_agents.equilibria.stage import StageSolver, mix
-from marl_agents.equilibria.tableau import leaving_row, pivot, read_distribution
-from marl_agents.parts import Floats, Ints, compiled, inlined
+from marl_agents.equilibria.stage import StageSolver, clear, copy, mix
+from marl_agents.equilibria.tableau import Tableau, padded
+from marl_agents.parts import Floats, compiled, inlined
 
 _ROUNDS = 8
 
@@ -28,7 +28,7 @@ class LemkeHowson(StageSolver):
                 lemke_howson(a, b, label, other)
                 for cell in range(joint.size):
                     if abs(other.flat[cell] - joint.flat[cell]) > 1e-6:
-                        lemke_howson(a, b, label, joint)
+                        copy(other, joint)
                         return
 
 
@@ -42,14 +42,24 @@ def lemke_howson(a: Floats, b: Floats, label: int, joint: Floats) -> None:
     """
     rows, columns = a.shape
     labels = rows + columns
-    unit, strategies = np.empty((2, rows, columns)), np.empty(labels)
-    unit_a, unit_b, x, y = unit[0], unit[1], strategies[:rows], strategies[rows:]
+    units, work = np.empty((2 * rows, columns)), np.empty((labels + 2, padded(max(rows, columns))))
+    places = np.empty(3 * labels, np.int64)
+    unit_a, unit_b, x, y = (
+        units[:rows],
+        units[rows:],
+        work[labels, :rows],
+        work[labels + 1, :columns],
+    )
+    for_y = Tableau(work[:rows], places[:rows], places[labels : 2 * labels])
+    for_x = Tableau(work[rows:labels], places[rows:labels], places[2 * labels :])
     normalise(a, unit_a)
     normalise(b, unit_b)
-    tableau, basis = np.empty((labels, labels + 1)), np.empty(labels, np.int64)
     for attempt in range(_ROUNDS * labels):
-        _set_up(unit_a, unit_b, attempt // labels, tableau, basis)
-        _walk(tableau, basis, (label + attempt) % labels, x, y)
+        clear(work)
+        _set_up(unit_a, unit_b, attempt // labels, for_x, for_y)
+        _walk(for_x, for_y, (label + attempt) % labels)
+        for_x.read_distribution(0, x)
+        for_y.read_distribution(rows, y)
         if is_equilibrium(unit_a, unit_b, x, y):
             mix(x, y, joint)
             return
@@ -57,35 +67,28 @@ def lemke_howson(a: Floats, b: Floats, label: int, joint: Floats) -> None:
 
 
 @inlined
-def _set_up(a: Floats, b: Floats, round_: int, tableau: Floats, basis: Ints) -> None:
-    """Write Ay + r = 1 above Bᵀx + s = 1, with a column for each label and payoffs in [1, 2]."""
+def _set_up(a: Floats, b: Floats, round_: int, for_x: Tableau, for_y: Tableau) -> None:
+    """Write Bᵀx + s = 1 and r + Ay = 1, with payoffs in [1, 2]. Variables go by their labels."""
     rows, columns = a.shape
-    labels = rows + columns
-    for line in range(labels):
-        for column in range(labels):
-            tableau[line, column] = 1.0 if column == line else 0.0
-        tableau[line, labels] = 1.0
-        basis[line] = line
+    for_x.start(rows)
+    for_y.start(0)
     for row in range(rows):
         for column in range(columns):
             nudge = 1 + TOLERANCE / 4 * scatter(row * columns + column, round_) if round_ else 1.0
-            tableau[row, rows + column] = a[row, column] + nudge
-            tableau[rows + column, row] = b[row, column] + nudge
+            for_x.cells[column, 0], for_x.cells[column, 1 + row] = 1.0, b[row, column] + nudge
+            for_y.cells[row, 0], for_y.cells[row, 1 + column] = 1.0, a[row, column] + nudge
 
 
 @inlined
-def _walk(tableau: Floats, basis: Ints, dropped: int, x: Floats, y: Floats) -> None:
-    """Pivot in the two halves by turns until the dropped label comes back."""
-    rows, labels = len(x), len(basis)
+def _walk(for_x: Tableau, for_y: Tableau, dropped: int) -> None:
+    """Pivot in the two tableaus by turns until the dropped label comes back."""
+    rows = len(for_y.basis)
     entering, in_x = dropped, dropped < rows
-    for _ in range(50 * labels * labels):
-        start, stop = (rows, labels) if in_x else (0, rows)
-        row = leaving_row(tableau[start:stop], stop - start, entering, start)
+    for _ in range(50 * len(for_x.columns) * len(for_y.columns)):
+        tableau = for_x if in_x else for_y
+        row = tableau.leaving_row(entering, rows if in_x else 0)
         if row < 0:
-            break
-        entering = pivot(tableau[start:stop], basis[start:stop], row, entering)
+            return
+        entering, in_x = tableau.pivot(row, entering), not in_x
         if entering == dropped:
-            break
-        in_x = not in_x
-    read_distribution(tableau[rows:], basis[rows:], 0, x)
-    read_distribution(tableau[:rows], basis[:rows], rows, y)
+            return

@@ -20,12 +20,18 @@ def is_pure_equilibrium(a: Floats, b: Floats, row: int, column: int) -> bool:
 
 
 @inlined
+def team_payoff(first: float, second: float) -> float:
+    """Return the mean of two payoffs, which unlike their sum can't overflow."""
+    return first / 2 + second / 2
+
+
+@inlined
 def best_pure_equilibrium(a: Floats, b: Floats) -> tuple[int, int]:
     """Return the first of the pure equilibria with the highest total payoff, or (−1, −1)."""
     best, found = -math.inf, (-1, -1)
     for row in range(a.shape[0]):
         for column in range(a.shape[1]):
-            total = a[row, column] / 2 + b[row, column] / 2
+            total = team_payoff(a[row, column], b[row, column])
             if total > best and is_pure_equilibrium(a, b, row, column):
                 best, found = total, (row, column)
     return found

@@ -71,32 +71,48 @@ def clear(matrix: Floats) -> None:
 
 
 @inlined
+def copy(source: Floats, target: Floats) -> None:
+    """Copy a matrix into the top left corner of one that is at least as large."""
+    for row in range(source.shape[0]):
+        for column in range(source.shape[1]):
+            target[row, column] = source[row, column]
+
+
+@inlined
 def solve_legal(
-    solver: StageSolver, a: Floats, b: Floats, rows: Bools, columns: Bools, joint: Floats
+    solver: StageSolver,
+    a: Floats,
+    b: Floats,
+    rows: Bools,
+    columns: Bools,
+    joint: Floats,
+    masked: bool | None,
 ) -> None:
-    """Solve the game that is left when only the legal rows and columns may be played."""
+    """Solve the game that is left when only the legal rows and columns may be played.
+
+    Where all always are, `masked` may be None: numba then drops a branch, and compiles sooner.
+    """
     clear(joint)
-    if count_legal(rows) == len(rows) and count_legal(columns) == len(columns):
-        solver.solve(a, b, joint)
-    else:
+    if masked is not None and count_legal(rows) + count_legal(columns) < len(rows) + len(columns):
         _solve_smaller(solver, a, b, rows, columns, joint)
+    else:
+        solver.solve(a, b, joint)
 
 
 @compiled
 def _solve_smaller(
     solver: StageSolver, a: Floats, b: Floats, rows: Bools, columns: Bools, joint: Floats
 ) -> None:
-    width = count_legal(columns)
-    small = np.empty((3, count_legal(rows), width))
-    for is_solved in range(2):
-        index = 0
-        for row in range(len(rows)):
-            for column in range(len(columns)):
-                if rows[row] and columns[column]:
-                    i, j = index // width, index % width
-                    joint[row, column] = small[2, i, j] if is_solved else 0.0
-                    small[0, i, j], small[1, i, j] = a[row, column], b[row, column]
-                    index += 1
-        if not is_solved:
-            clear(small[2])
-            solver.solve(small[0], small[1], small[2])
+    shape = count_legal(rows), count_legal(columns)
+    small_a, small_b, small_joint = np.empty(shape), np.empty(shape), np.empty(shape)
+    cells, count = np.empty(a.size, np.int64), 0
+    for row in range(len(rows)):
+        for column in range(len(columns)):
+            if rows[row] and columns[column]:
+                cells[count] = row * len(columns) + column
+                small_a.flat[count], small_b.flat[count] = a[row, column], b[row, column]
+                count += 1
+    clear(small_joint)
+    solver.solve(small_a, small_b, small_joint)
+    for index in range(count):
+        joint.flat[cells[index]] = small_joint.flat[index]

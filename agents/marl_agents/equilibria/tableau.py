@@ -1,70 +1,99 @@
-"""Pivoting, for the Lemke-Howson and simplex methods.
-
-A tableau has a row for each constraint and the right-hand sides in its last column. `basis[row]`
-is the variable that the row solves for.
-"""
+"""Pivoting, for the Lemke-Howson and simplex methods."""
 
 import math
+from typing import NamedTuple
 
-from marl_agents.parts import Floats, Ints, inlined
+from marl_agents.parts import Floats, Ints, disjoint, inlined
 
 SMALLEST_PIVOT = 1e-11
 _TIE = 1e-13
 
 
-@inlined
-def leaving_row(tableau: Floats, rows: int, entering: int, first_slack: int) -> int:
-    """Return which of the first `rows` rows limits the entering variable, or −1 if none does.
+class Tableau(NamedTuple):
+    """Constraints, one a row, solved for the basic variables. Those need no columns.
 
-    Ties are broken lexicographically on the slack columns, so that degenerate games don't cycle.
+    Attributes:
+        cells: The right-hand sides in column 0, and then a column for each other variable. Rows
+            after the constraints are costs.
+        basis: [row] → the variable that it solves for.
+        columns: [variable] → its column, or 0 if it is basic.
     """
-    last = tableau.shape[1] - 1
-    best, least = -1, math.inf
-    for row in range(rows):
-        if tableau[row, entering] <= SMALLEST_PIVOT:
-            continue
-        ratio = tableau[row, last] / tableau[row, entering]
-        difference, column = ratio - least, first_slack
-        while abs(difference) <= _TIE and column < first_slack + rows:
-            difference = (
-                tableau[row, column] / tableau[row, entering]
-                - tableau[best, column] / tableau[best, entering]
+
+    cells: Floats
+    basis: Ints
+    columns: Ints
+
+    @inlined
+    def start(self, first_slack: int) -> None:
+        """Make basic the variables from `first_slack` on, and give the others columns in order."""
+        taken = 0
+        for variable in range(len(self.columns)):
+            is_slack = first_slack <= variable < first_slack + len(self.basis)
+            if is_slack:
+                self.basis[variable - first_slack] = variable
+            taken += not is_slack
+            self.columns[variable] = 0 if is_slack else taken
+
+    @inlined
+    def leaving_row(self, entering: int, first_slack: int) -> int:
+        """Return the row that limits the entering variable, or −1 if none does.
+
+        Ties are broken lexicographically on the slacks, so that degenerate games don't cycle.
+        """
+        cells, basis, own = self.cells, self.basis, self.columns[entering]
+        best, least = -1, math.inf
+        for row in range(len(basis)):
+            ratio = (
+                cells[row, 0] / cells[row, own] if cells[row, own] > SMALLEST_PIVOT else math.inf
             )
-            column += 1
-        if difference < 0:
-            best, least = row, ratio
-    return best
+            difference, slack = ratio - least, first_slack
+            while abs(difference) <= _TIE and slack < first_slack + len(basis):
+                column = self.columns[slack]
+                here = cells[row, column] if column else 1.0 * (basis[row] == slack)
+                there = cells[best, column] if column else 1.0 * (basis[best] == slack)
+                difference = here / cells[row, own] - there / cells[best, own]
+                slack += 1
+            if difference < 0:
+                best, least = row, ratio
+        return best
+
+    @inlined
+    def pivot(self, pivot_row: int, entering: int) -> int:
+        """Bring a variable into the basis, and return the one that leaves and takes its column."""
+        column, source = self.columns[entering], self.cells[pivot_row]
+        scale, source[column] = 1 / source[column], 1.0
+        for index in range(len(source)):
+            source[index] *= scale
+        for row in range(len(self.cells)):
+            if row != pivot_row:
+                _eliminate(self.cells[row], source, column)
+        leaving: int = self.basis[pivot_row]
+        self.basis[pivot_row], self.columns[entering], self.columns[leaving] = entering, 0, column
+        return leaving
+
+    @inlined
+    def read_distribution(self, first: int, out: Floats) -> None:
+        """Write the variables from `first` on, scaled to sum to 1."""
+        total = 0.0
+        for index in range(len(out)):
+            out[index] = 0.0
+        for row in range(len(self.basis)):
+            if first <= self.basis[row] < first + len(out):
+                out[self.basis[row] - first] = value = max(self.cells[row, 0], 0.0)
+                total += value
+        for index in range(len(out)):
+            out[index] /= total
 
 
 @inlined
-def pivot(tableau: Floats, basis: Ints, pivot_row: int, entering: int) -> int:
-    """Bring a variable into the basis, and return the one that leaves."""
-    source = tableau[pivot_row]
-    scale = 1 / source[entering]
-    for column in range(len(source)):
-        source[column] *= scale
-    source[entering] = 1.0
-    for row in range(tableau.shape[0]):
-        line = tableau[row]
-        factor = line[entering]
-        if row != pivot_row and factor != 0:
-            for column in range(len(source)):
-                line[column] -= factor * source[column]
-    leaving: int = basis[pivot_row]
-    basis[pivot_row] = entering
-    return leaving
+def padded(variables: int) -> int:
+    """Return the width of `cells` for so many columns: a whole number of 32-byte vectors."""
+    return variables + 4 & -4
 
 
-@inlined
-def read_distribution(tableau: Floats, basis: Ints, first: int, out: Floats) -> None:
-    """Write the variables from `first` on, scaled to sum to 1."""
-    total = 0.0
-    for index in range(len(out)):
-        out[index] = 0.0
-    for row in range(len(basis)):
-        if first <= basis[row] < first + len(out):
-            value = max(tableau[row, tableau.shape[1] - 1], 0.0)
-            out[basis[row] - first] = value
-            total += value
-    for index in range(len(out)):
-        out[index] /= total
+@disjoint
+def _eliminate(line: Floats, source: Floats, column: int) -> None:
+    factor = line[column]
+    for index in range(len(source)):
+        line[index] -= factor * source[index]
+    line[column] = -factor * source[column]

@@ -53,20 +53,22 @@ def extreme_equilibria(a: Floats, b: Floats) -> Floats:
     normalise(b, unit_b)
     xs, x_labels = _vertices(unit_b, 0, rows)
     ys, y_labels = _vertices(unit_a.T, rows, 0)
-    found, count = np.empty((0, rows + columns)), 0
-    for is_counted in range(2):
-        found, count = np.empty((max(count, 1), rows + columns)), 0
-        for i in range(len(x_labels)):
-            for j in range(len(y_labels)):
-                has_all = x_labels[i] | y_labels[j] == (1 << rows + columns) - 1
-                if has_all and is_equilibrium(unit_a, unit_b, xs[i], ys[j]):
-                    for label in range((rows + columns) * is_counted):
-                        found[count, label] = xs[i, label] if label < rows else ys[j, label - rows]
-                    count += 1
-    if count == 0:
+    pairs = [
+        (i, j)
+        for i in range(len(xs))
+        for j in range(len(ys))
+        if x_labels[i] | y_labels[j] == (1 << rows + columns) - 1
+        and is_equilibrium(unit_a, unit_b, xs[i], ys[j])
+    ]
+    found = np.empty((max(len(pairs), 1), rows + columns))
+    for index, (i, j) in enumerate(pairs):
+        for label in range(rows + columns):
+            found[index, label] = xs[i, label] if label < rows else ys[j, label - rows]
+    if not pairs:
         # Payoffs that differ by about the tolerance can hide every pair, but not a path's end.
-        lemke_howson(a, b, 0, unit_a)
-        marginals(unit_a, found[0, :rows], found[0, rows:])
+        joint = np.empty((rows, columns))
+        lemke_howson(a, b, 0, joint)
+        marginals(joint, found[0, :rows], found[0, rows:])
     return found
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from marl_agents.equilibria.lemke_howson import lemke_howson
 from marl_agents.equilibria.payoffs import is_equilibrium, normalise
 from marl_agents.equilibria.stage import StageSolver, clear, mix
-from marl_agents.equilibria.tableau import leaving_row, pivot, read_distribution
+from marl_agents.equilibria.tableau import Tableau, padded
 from marl_agents.parts import Floats, compiled
 
 
@@ -40,27 +40,33 @@ class Minimax(StageSolver):
 def _simplex(a: Floats, x: Floats, y: Floats) -> None:
     """Maximise Σy where (A + 1) y ≤ 1. Scaled, y and the dual's x are the optimal strategies."""
     rows, columns = a.shape
-    last = columns + rows
-    tableau, basis = np.empty((rows + 1, last + 1)), np.empty(rows, np.int64)
-    clear(tableau)
-    costs = tableau[rows]
+    variables = columns + rows
+    cells, places = np.empty((rows + 1, padded(columns))), np.empty(rows + variables, np.int64)
+    tableau, costs = Tableau(cells, places[:rows], places[rows:]), cells[rows]
+    tableau.start(columns)
+    clear(cells)
     for row in range(rows):
+        cells[row, 0] = 1.0
         for column in range(columns):
-            tableau[row, column], costs[column] = a[row, column] + 1, -1.0
-        tableau[row, columns + row] = tableau[row, last] = 1.0
-        basis[row] = columns + row
-    for _ in range(50 * last):
-        entering = 0
-        for column in range(last):
-            entering = column if costs[column] < costs[entering] else entering
-        leaving = leaving_row(tableau, rows, entering, columns) if costs[entering] < -1e-13 else -1
+            cells[row, 1 + column], costs[1 + column] = a[row, column] + 1, -1.0
+    for _ in range(50 * variables):
+        entering, lowest = -1, -1e-13
+        for variable in range(variables):
+            # A basic variable reads column 0, which holds Σy and is never negative.
+            cost = costs[tableau.columns[variable]]
+            entering, lowest = (
+                variable if cost < lowest else entering,
+                cost if cost < lowest else lowest,
+            )
+        leaving = tableau.leaving_row(entering, columns) if entering >= 0 else -1
         if leaving < 0:
             break
-        pivot(tableau, basis, leaving, entering)
-    read_distribution(tableau, basis, 0, y)
+        tableau.pivot(leaving, entering)
+    tableau.read_distribution(0, y)
     total = 0.0
     for row in range(rows):
-        x[row] = max(costs[columns + row], 0.0)
+        slack = tableau.columns[columns + row]
+        x[row] = max(costs[slack], 0.0) if slack else 0.0
         total += x[row]
     for row in range(rows):
         x[row] /= total

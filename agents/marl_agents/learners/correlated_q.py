@@ -39,6 +39,6 @@ class CorrelatedQ(EquilibriumLearner):
     def act(self, state: int) -> int:
         # The signal is read even when exploring, to keep in step with the other player.
         row, column = self.signal.cell(self.joint[state])
-        if self.random.happens(self.explorer.now()):
+        if self.explorer.explores(self.random):
             return any_action(self.legal[state], self.random)
         return row if self.is_first else column

@@ -4,10 +4,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from marl_agents.equilibria.shared import SharedSolver
 from marl_agents.equilibria.stage import StageSolver, expectation, solve_legal
 from marl_agents.learner import Step
 from marl_agents.learners.value_learner import ValueLearner
-from marl_agents.parts import Floats, State, inlined, new_array
+from marl_agents.parts import Floats, State, disjoint, inlined, new_array
+from marl_agents.parts.fingerprint import is_ours
 from marl_agents.seat import Seat
 from marl_agents.table import Table
 
@@ -30,6 +32,7 @@ class JointLearner(ValueLearner, base=True):
     """V(s), one's own and the other's, worked out again whenever the state's entries change."""
     model = State[Floats]()
     """[state, action] → the chance that the learner gives to each of the other's actions."""
+    masked = State[bool | None]()
     is_first = State[bool]()
     learns_other = State[bool]()
 
@@ -53,9 +56,20 @@ class JointLearner(ValueLearner, base=True):
             "state_values": new_array((seat.states, 2), self.initial_value),
             "model": seat.even_policy(of_other=True),
             "picker": solver.bind(),
+            "masked": True,
             "is_first": seat.index == 0,
             "learns_other": self.needs_other_q(),
         }
+
+    def shortcuts(self, shared: dict[Any, Any]) -> dict[str, Any]:
+        found = super().shortcuts(shared)
+        if "legal" in found and "other_legal" in found:
+            found["masked"] = None
+        # A user's solver may not answer the same way twice.
+        if self.learns_other and is_ours(type(self.picker)):
+            solver = SharedSolver.of(self.picker, self.q.values[0].size)
+            found["picker"] = shared.setdefault((type(self.picker), self.picker), solver)
+        return found
 
     @inlined
     def cell(self, state: int, own: int, other: int) -> tuple[int, int, int]:
@@ -84,19 +98,15 @@ class JointLearner(ValueLearner, base=True):
         rows, columns = self.legal[state], self.other_legal[state]
         if not self.is_first:
             a, b, rows, columns = b, a, columns, rows
-        solve_legal(self.picker, a, b, rows, columns, joint)
+        solve_legal(self.picker, a, b, rows, columns, joint, self.masked)
         self.state_values[state, 0] = expectation(self.q.values[state], joint)
         self.state_values[state, 1] = expectation(self.other_q.values[state], joint)
 
     @inlined
     def average(self, state: int) -> None:
         """Work out each own action's value, averaged over the other's policy."""
-        model, expected = self.model[state], self.action_values[state]
-        for own in range(len(expected)):
-            total = 0.0
-            for other in range(len(model)):
-                total += model[other] * self.q.values[self.cell(state, own, other)]
-            expected[own] = total
+        q, model, averages = self.q.values[state], self.model[state], self.action_values[state]
+        _average(q, self.is_first, model, averages)
 
     @inlined
     def inspect(self, state: int, action: int) -> tuple[float, float]:
@@ -118,3 +128,13 @@ class JointLearner(ValueLearner, base=True):
         for name in shown.keys() & {"q", "step_sizes", "other_q"}:
             shown[name] = self.own_first(shown[name])
         return shown | {"state_values": self.state_values[:, 0], "opponent_model": self.model}
+
+
+@disjoint
+def _average(q: Floats, is_first: bool, model: Floats, averages: Floats) -> None:
+    for own in range(len(averages)):
+        # Unlike 0, −0 changes no sum, so the optimiser leaves it out.
+        total = -0.0
+        for other in range(len(model)):
+            total += model[other] * (q[own, other] if is_first else q[other, own])
+        averages[own] = total

@@ -3,7 +3,9 @@
 from typing import Any, Literal
 
 from marl_agents.equilibria import PureFirst, StageSolver
-from marl_agents.greedy import best_value
+from marl_agents.equilibria.replies import MOST_CELLS, NOT_FOUND, UNCHANGED, NoReplies, Replies
+from marl_agents.equilibria.stage import clear
+from marl_agents.greedy import Leaders
 from marl_agents.learner import Step
 from marl_agents.learners.joint_learner import JointLearner
 from marl_agents.masks import restrict
@@ -33,6 +35,7 @@ class NashQ(JointLearner):
     backup: Literal["nash", "model"] = "nash"
 
     scratch = State[Floats]()
+    replies = State[Replies | NoReplies]()
 
     def stage_solver(self, seat: Seat) -> StageSolver:
         return PureFirst()
@@ -42,28 +45,57 @@ class NashQ(JointLearner):
 
     def allocate(self, seat: Seat) -> dict[str, Any]:
         members = super().allocate(seat)
-        return members | {"scratch": new_array(members["q"].values.shape[1:])}
+        return members | {
+            "scratch": new_array(members["q"].values.shape[1:]),
+            "replies": NoReplies(),
+        }
+
+    def shortcuts(self, shared: dict[Any, Any]) -> dict[str, Any]:
+        found = super().shortcuts(shared) | {"leaders": Leaders.of(self.action_values, self.legal)}
+        if self.learns_other and self.scratch.size <= MOST_CELLS:
+            a, b, rows, columns = self.q.values, self.other_q.values, self.legal, self.other_legal
+            game = (a, b, rows, columns) if self.is_first else (b, a, columns, rows)
+            found["replies"] = Replies.of(*game)
+        return found
 
     @inlined
     def learn(self, step: Step) -> None:
-        changed = self.back_up(step)
-        model = self.model[step.state]
-        rate = self.model_rate if step.other_action >= 0 else 0.0
-        for other in range(len(model)):
-            seen = 1.0 if other == step.other_action else 0.0
-            model[other] = flush(model[other] + rate * (seen - model[other]))
-        self.evaluate(step.state, changed)
+        state, changed = step.state, self.back_up(step)
+        if step.other_action >= 0:
+            _move_towards(self.model[state], step.other_action, self.model_rate)
+        self.evaluate(self.cell(state, step.action, step.other_action), changed)
 
     @inlined
     def masks_changed(self, state: int) -> None:
         restrict(self.other_legal[state], self.model[state])
-        self.evaluate(state, True)
+        self.evaluate((state, 0, 0), True)
 
     @inlined
-    def evaluate(self, state: int, game_changed: bool) -> None:
-        """Work out Q̄ and V for one state."""
+    def evaluate(self, cell: tuple[int, int, int], game_changed: bool) -> None:
+        """Work out Q̄ and V for the state of a cell that was just updated."""
+        state = cell[0]
         self.average(state)
+        self.leaders.note_all(state, self.action_values, self.legal)
         if not self.learns_other:
-            self.state_values[state, 0] = best_value(self.action_values[state], self.legal[state])
+            self.state_values[state, 0] = self.leaders.value(state, self.action_values, self.legal)
         elif game_changed:
-            self.solve(state, self.scratch)
+            own, other = self.q.values[state], self.other_q.values[state]
+            mine, theirs = self.legal[state], self.other_legal[state]
+            game = (own, other, mine, theirs) if self.is_first else (other, own, theirs, mine)
+            found = self.replies.best_pure(cell, *game)
+            if found == NOT_FOUND:
+                self.solve(state, self.scratch)
+                # So that an agent's bytes are the same, with shortcuts or without.
+                clear(self.scratch)
+            elif found != UNCHANGED:
+                self.state_values[state, 0] = own.flat[found]
+                self.state_values[state, 1] = other.flat[found]
+
+
+@inlined
+def _move_towards(model: Floats, seen: int, rate: float) -> None:
+    """Eq. 4."""
+    raised = model[seen] + rate * (1 - model[seen])
+    for action in range(len(model)):
+        model[action] = flush(model[action] - rate * model[action])
+    model[seen] = raised

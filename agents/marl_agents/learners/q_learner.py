@@ -23,8 +23,8 @@ class QLearner(ValueLearner):
         q = self.new_table(seat.states, seat.actions)
         return super().allocate(seat) | {"q": q, "action_values": q.values}
 
-    def shortcuts(self) -> dict[str, Any]:
-        return super().shortcuts() | {"leaders": Leaders.of(self.q.values, self.legal)}
+    def shortcuts(self, shared: dict[Any, Any]) -> dict[str, Any]:
+        return super().shortcuts(shared) | {"leaders": Leaders.of(self.q.values, self.legal)}
 
     @inlined
     def learn(self, step: Step) -> None:

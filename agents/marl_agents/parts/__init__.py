@@ -1,7 +1,7 @@
 """What every rule, learner and solver is made from: settings, state and compiled methods."""
 
 from marl_agents.parts.arrays import Bools, Floats, Ints, new_array
-from marl_agents.parts.compiler import compiled, inlined
+from marl_agents.parts.compiler import compiled, disjoint, inlined
 from marl_agents.parts.kernel import Kernel
 from marl_agents.parts.part import Part, State
 from marl_agents.parts.settings import Interval, Positive, Probability, Rate
@@ -18,6 +18,7 @@ __all__ = [
     "Rate",
     "State",
     "compiled",
+    "disjoint",
     "inlined",
     "new_array",
 ]

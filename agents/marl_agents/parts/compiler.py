@@ -2,7 +2,7 @@
 
 A part reaches compiled code as a named tuple of numbers and arrays. Its methods, and the helper
 functions that they call, are marked `@compiled` or `@inlined`, and stay callable as plain Python.
-Only this module, `kernel` (the way in from Python) and `constants` talk to numba.
+Nothing outside this folder talks to numba.
 """
 
 import functools
@@ -47,6 +47,12 @@ def compiled(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Like `compiled` but faster: it cannot allocate or return arrays, and no index is checked."""
     return _expose(function, _INLINED)
+
+
+def disjoint(function: Function) -> Function:
+    """Like `inlined`, where no array that is written overlaps another: none is then read twice."""
+    vars(function)["is_disjoint"] = True
+    return inlined(function)
 
 
 def expose_users_code(cls: type) -> None:
@@ -146,5 +152,6 @@ class _LinkOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]
 class _LinkOnlyPipeline(Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Any) -> Any:
         self.state.flags.no_compile = True
+        self.state.flags.noalias = hasattr(function, "is_disjoint")
         self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)

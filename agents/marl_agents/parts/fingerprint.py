@@ -79,7 +79,7 @@ def _facts(thing: Any, names: tuple[str, ...], seen: dict[Any, None]) -> Iterato
             members = [getattr(thing, name, None) for name in dir(thing)]
             children = list(filter(_may_be_compiled, members))
         else:
-            yield getattr(thing, "jit_options", None) if is_ours(thing) else None
+            yield vars(thing) if is_ours(thing) else None
             names = _names(thing.__code__)
             used = [thing.__globals__[name] for name in names if name in thing.__globals__]
             used += inspect.getclosurevars(thing).nonlocals.values() if thing.__closure__ else []
