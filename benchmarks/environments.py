@@ -59,6 +59,8 @@ def environments():
         is_game = env_id in pettingzoo.parallel_registry
         ours = parallel_rate(env_id) if is_game else single_rate(env_id)
         yield Row(f"`{name}`", ours, unit, "FrozenLake", lake, "3×" * is_game)
+        if is_game:
+            yield Row("The same, one seat", single_rate(env_id), unit, "FrozenLake", lake, "3×")
     grid = "marl_stepsize/GridEqual-v0"
     yield Row("`GridEqual-v0`, 10×10", parallel_rate(grid, size=10), unit, "FrozenLake", lake, "3×")
     yield Row(
@@ -68,7 +70,6 @@ def environments():
         "FrozenLake",
         lake,
     )
-    yield Row("`GridEqual-v0`, one seat", single_rate(grid), unit, "FrozenLake", lake)
     for name, copies in [
         ("RandomWalk", 1024),
         ("GridEqual", 1024),

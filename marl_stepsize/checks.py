@@ -94,12 +94,7 @@ def options_of(function: Callable[..., Any]) -> dict[str, Any]:
 
 def finite_array(name: str, values: Any) -> np.ndarray[Any, np.dtype[np.float64]]:
     """Return a float array with no gap in it, or name the first bad place."""
-    try:
-        array = np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise ValueError(f"{name} must be numbers in rows of equal length") from None
-    if array.size == 0:
-        raise ValueError(f"{name} must not be empty")
+    array = _floats(name, values)
     if not (array.min() >= -MAX_MAGNITUDE and array.max() <= MAX_MAGNITUDE):
         spot = first_place(~(np.abs(array) <= MAX_MAGNITUDE))
         raise ValueError(
@@ -115,15 +110,27 @@ def first_place(mask: Any) -> tuple[int, ...]:
 
 def distributions(name: str, values: Any) -> np.ndarray[Any, np.dtype[np.float64]]:
     """Return probabilities that sum to 1 along the last axis, or name the first bad place."""
-    array = finite_array(name, values)
+    array = _floats(name, values)
     if array.ndim == 0:
         raise ValueError(f"{name} must be an array of probabilities, got {values!r}")
-    if array.min() < 0:
-        spot = first_place(array < 0)
+    # Comparisons fail on NaN, so these two tests pass only what is finite.
+    if not array.min() >= 0:
+        spot = first_place(finite_array(name, array) < 0)
         raise ValueError(f"{name}{list(spot)} is {array[spot]}; a probability can't be negative")
     totals = array.sum(axis=-1)
-    if (wrong := np.abs(totals - 1) > 1e-6).any():
-        spot = first_place(wrong)
+    if not (gaps := abs(totals - 1)).max() <= 1e-6:
+        finite_array(name, array)
+        spot = first_place(gaps > 1e-6)
         where = f"{name}{list(spot) or ''}"
         raise ValueError(f"{where} sums to {totals[spot]:.7g}; probabilities must sum to 1")
+    return array
+
+
+def _floats(name: str, values: Any) -> np.ndarray[Any, np.dtype[np.float64]]:
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be numbers in rows of equal length") from None
+    if array.size == 0:
+        raise ValueError(f"{name} must not be empty")
     return array

@@ -11,7 +11,7 @@ from open_spiel.python.algorithms import exploitability
 
 from marl_agents import FixedPolicy, QLearner
 from marl_stepsize import analyse, array_game, games, matrix_game, train
-from marl_stepsize.games import analysis
+from marl_stepsize.games import analysis, model
 from marl_stepsize.studies.hu_wellman import GAMES, PUBLISHED_Q, nash_q_values
 
 
@@ -63,7 +63,7 @@ def test_undiscounted_values_match_play():
 def test_large_games_are_solved_alike_by_iteration(monkeypatch):
     game, even = games.grid_equal(), np.full((81, 5), 0.2)
     expected = analyse(game, [even, even], discount=0.99)
-    monkeypatch.setattr(analysis, "_MOST_STATES_FACTORISED", 0)
+    monkeypatch.setattr(model, "_MOST_STATES_FACTORISED", 0)
     np.testing.assert_allclose(analyse(game, [even, even], discount=0.99).gains, expected.gains)
 
 

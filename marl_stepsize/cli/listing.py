@@ -10,7 +10,7 @@ import typer
 from gymnasium.envs.registration import load_env_creator
 
 from marl_stepsize import checks, studies
-from marl_stepsize.envs.parallel import BUILT_IN
+from marl_stepsize.envs.building import BUILT_IN
 from marl_stepsize.envs.registry import NAMESPACE
 
 Entry = tuple[str, str, dict[str, Any]]

@@ -4,8 +4,9 @@ from typing import Any
 
 from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
+from marl_stepsize.envs.building import GameSource
 from marl_stepsize.envs.guards import not_running
-from marl_stepsize.envs.parallel import GameEnv, GameSource
+from marl_stepsize.envs.parallel import GameEnv
 
 
 class AECGameEnv(parallel_to_aec_wrapper):

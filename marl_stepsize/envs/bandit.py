@@ -11,6 +11,9 @@ from marl_stepsize import checks
 from marl_stepsize.envs.guards import checked_choice, checked_seed, not_running
 from marl_stepsize.envs.rendering import Rendered, checked_mode, render_metadata
 
+_ONLY_STATE = np.int64(0)
+_NUMBERS_AHEAD = 1024
+
 
 class DriftingBanditEnv(Rendered, gymnasium.Env[np.int64, np.int64]):
     """The arms' values start at 0, and each takes a random step before every pull.
@@ -37,7 +40,8 @@ class DriftingBanditEnv(Rendered, gymnasium.Env[np.int64, np.int64]):
         self.render_mode = checked_mode(render_mode)
         self.observation_space = spaces.Discrete(1)
         self.action_space = spaces.Discrete(self.arms)
-        self._values = np.zeros(self.arms)
+        self._values = [0.0] * self.arms
+        self._ahead: list[tuple[list[float], float, float]] = []
         self._arm: int | None = None
         self._steps_left = 0
 
@@ -45,22 +49,36 @@ class DriftingBanditEnv(Rendered, gymnasium.Env[np.int64, np.int64]):
         self, *, seed: int | None = None, options: Any = None
     ) -> tuple[np.int64, dict[str, Any]]:
         super().reset(seed=checked_seed(seed))
-        self._values, self._arm, self._steps_left = np.zeros(self.arms), None, self.max_steps
-        return np.int64(0), {"payoff": 0.0, "best_payoff": 0.0}
+        self._values, self._arm, self._steps_left = [0.0] * self.arms, None, self.max_steps
+        self._ahead = []
+        return _ONLY_STATE, {"payoff": 0.0, "best_payoff": 0.0}
 
     def step(self, action: Any) -> tuple[np.int64, float, bool, bool, dict[str, Any]]:
         if not self._steps_left:
             raise not_running()
         self._arm = arm = checked_choice("action", action, self.arms)
-        normals = self.np_random.standard_normal(self.arms + 1)
-        self._values += self.drift_std * normals[:-1]
+        if not self._ahead:
+            self._draw_ahead()
+        self._values, best, noise = self._ahead.pop()
         self._steps_left -= 1
-        values = self._values.tolist()
         if self.render_mode == "human":
             self.render()
-        info = {"payoff": values[arm], "best_payoff": max(values)}
-        reward = values[arm] + self.noise_std * normals.item(-1)
-        return np.int64(0), reward, False, not self._steps_left, info
+        payoff = self._values[arm]
+        return (
+            _ONLY_STATE,
+            payoff + noise,
+            False,
+            not self._steps_left,
+            {"payoff": payoff, "best_payoff": best},
+        )
+
+    def _draw_ahead(self) -> None:
+        """Work out the next steps, on which the pulls have no effect. All are in this episode."""
+        steps = min(self._steps_left, _NUMBERS_AHEAD // self.arms + 1)
+        normals = self.np_random.standard_normal((steps, self.arms + 1))
+        values = np.cumsum(np.vstack([self._values, self.drift_std * normals[:, :-1]]), axis=0)[1:]
+        columns = values, values.max(axis=1), self.noise_std * normals[:, -1]
+        self._ahead = list(zip(*(column[::-1].tolist() for column in columns), strict=True))
 
     def as_text(self) -> str:
         cells = (
@@ -72,4 +90,4 @@ class DriftingBanditEnv(Rendered, gymnasium.Env[np.int64, np.int64]):
         from marl_stepsize.envs.frames import bars_frame
 
         caption = f"step {self.max_steps - self._steps_left}: each arm's value, and the last pull"
-        return bars_frame(self._values.tolist(), self._arm, caption)
+        return bars_frame(self._values, self._arm, caption)

@@ -6,11 +6,13 @@ import numpy as np
 
 from marl_stepsize import checks
 
+_INTEGERS = frozenset({int, np.int64, np.int32})
+
 
 def checked_choice(name: str, action: Any, count: int) -> int:
     """Return a discrete action as an int, or raise if it is not one of `count`."""
-    if type(action) in (int, np.int64) and 0 <= action < count:
-        return int(action)
+    if type(action) in _INTEGERS and 0 <= (number := int(action)) < count:
+        return number
     value = action.item() if getattr(action, "shape", None) in ((), (1,)) else action
     if not (isinstance(value, int | float) and 0 <= value < count and value == int(value)):
         raise ValueError(f"{name} must be an integer from 0 to {count - 1}, got {action!r}")

@@ -1,15 +1,19 @@
 """Any `Game` as a Gymnasium environment: one seat, against a chosen opponent."""
 
+import math
+from bisect import bisect_right
 from typing import Any, Literal
 
 import gymnasium
 import numpy as np
 
+from marl_stepsize.envs.building import GameSource
 from marl_stepsize.envs.guards import checked_choice, checked_seed, not_running
+from marl_stepsize.envs.match import Infos
 from marl_stepsize.envs.opponents import seat_opponents
-from marl_stepsize.envs.parallel import GameEnv, GameSource
+from marl_stepsize.envs.parallel import GameEnv, observation_space
 from marl_stepsize.envs.rendering import render_metadata
-from marl_stepsize.games.sampling import cumulative, draw_index
+from marl_stepsize.games.sampling import cumulative
 
 
 class OneSeatEnv(gymnasium.Env[Any, np.int64]):
@@ -47,19 +51,20 @@ class OneSeatEnv(gymnasium.Env[Any, np.int64]):
         self.seat, self.opponents = seat_opponents(env, player, opponent)
         self.player = env.possible_agents[self.seat]
         # Opponents keep to indices, whatever the one seat is shown.
-        self.observation_space = GameEnv(env.game, observation=observation).observation_space(
-            self.player
-        )
+        self.observation_space = observation_space(env.game, observation)
         self.action_space = env.action_space(self.player)
-        self.observation, self._action_count = observation, env.game.action_counts[self.seat]
-        self.learning: dict[str, Any] = {}
-        self._chances = {
-            name: cumulative(policy).tolist()
+        self.observation, self.learning = observation, dict[str, Any]()
+        counts = env.game.action_counts
+        self._match, self._action_count, self._is_running = env.match, counts[self.seat], False
+        self._strides = {
+            name: math.prod(counts[seat + 1 :]) for seat, name in enumerate(env.possible_agents)
+        }
+        self._chances = [
+            (name, cumulative(policy).tolist(), self._strides[name])
             for name, policy in self.opponents.items()
             if isinstance(policy, np.ndarray)
-        }
-        self._only_other = next(iter(self.opponents)) if len(self.opponents) == 1 else None
-        self._sights: dict[str, Any] = {}
+        ]
+        self._revealed = list(self.opponents) if env.game.reveal_actions else []
 
     @property
     def max_cycles(self) -> int:
@@ -73,42 +78,60 @@ class OneSeatEnv(gymnasium.Env[Any, np.int64]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         seed = checked_seed(seed)
         super().reset(seed=seed)
-        if self._env.np_random is not self.np_random:
+        if self._match.rng is not self.np_random:
             self.learning = {
                 name: learner.build(self._env, name, seed=seed)
                 for name, learner in self.opponents.items()
-                if name not in self._chances
+                if not isinstance(learner, np.ndarray)
             }
-            self._env.restart(self.np_random)
-        self._sights, infos = self._env.reset()
-        return self._view(infos, dict.fromkeys(infos, -1), dict.fromkeys(infos, 0.0))
+            self._match.restart(self.np_random)
+        self._is_running, names = True, self._match.players
+        return self._show(self._match.begin(), dict.fromkeys(names, -1), dict.fromkeys(names, 0.0))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        env, player, before = self._env, self.player, self._sights
-        if not env.agents:
+        if not self._is_running:
             raise not_running()
+        match, player = self._match, self.player
         # Checked first, so that a refused step draws no random number.
-        actions = {player: checked_choice("action", action, self._action_count)}
-        for name, chances in self._chances.items():
-            actions[name] = draw_index(chances[env.state_index], env.draws)
-        for name, agent in self.learning.items():
-            actions[name] = agent.act(before)
-        self._sights, rewards, terminations, truncations, infos = env.step(actions)
-        for agent in self.learning.values():
-            agent.learn(before, actions, rewards, self._sights, terminations, truncations)
-        sight, info = self._view(infos, actions, rewards)
-        return sight, rewards[player], terminations[player], truncations[player], info
+        own = checked_choice("action", action, self._action_count)
+        actions, joint, state = {player: own}, own * self._strides[player], match.state
+        for name, chances, stride in self._chances:
+            actions[name] = chosen = bisect_right(chances[state], match.draws.random())
+            joint += chosen * stride
+        if self.learning:
+            before = match.indices[state].copy()
+            for name, agent in self.learning.items():
+                actions[name] = self._env.checked_action(name, agent.act(before))
+                joint += actions[name] * self._strides[name]
+        rewards, infos, ending = match.move(joint)
+        terminated, truncated = ending != 0, not ending and match.cycles >= match.max_cycles
+        self._is_running = not (terminated or truncated)
+        if self.learning:
+            after = match.indices[match.state].copy()
+            flags = dict.fromkeys(after, terminated), dict.fromkeys(after, truncated)
+            for agent in self.learning.values():
+                agent.learn(before, actions, rewards, after, *flags)
+        sight, info = self._show(infos, actions, rewards)
+        return sight, rewards[player], terminated, truncated, info
 
     def render(self, mode: str | None = None) -> Any:
         return self._env.render(mode)
 
-    def _view(self, infos: Any, actions: Any, rewards: Any) -> tuple[Any, dict[str, Any]]:
-        sight, info, other = self._sights[self.player], infos[self.player], self._only_other
-        if other is not None and self.game.reveal_actions:
-            info["opponent_action"], info["opponent_reward"] = actions[other], rewards[other]
-        elif self.opponents and self.game.reveal_actions:
-            info["opponent_action"] = np.array([actions[name] for name in self.opponents])
-            info["opponent_reward"] = np.array([rewards[name] for name in self.opponents])
+    def _show(self, infos: Infos, actions: Any, rewards: Any) -> tuple[Any, dict[str, Any]]:
+        """Return a new observation and info."""
+        match, info, others = self._match, infos[self.seat][1].copy(), self._revealed
+        if match.masks is not None:
+            info["action_mask"] = next(match.masks[match.state][self.seat][1])
+        if len(others) == 1:
+            info["opponent_action"], info["opponent_reward"] = (
+                actions[others[0]],
+                rewards[others[0]],
+            )
+        elif others:
+            info["opponent_action"] = np.array([actions[name] for name in others])
+            info["opponent_reward"] = np.array([rewards[name] for name in others])
+        if self.render_mode == "human":
+            self.render()
         if self.observation == "box":
-            sight = self._env.features(sight)[self.player].copy()
-        return sight, info
+            return match.features[match.state][self.player].copy(), info
+        return match.indices[match.state][self.player], info

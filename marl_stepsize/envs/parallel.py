@@ -1,39 +1,22 @@
 """Any `Game` as a PettingZoo parallel environment."""
 
 import operator
-from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any, Literal, cast
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
-from marl_stepsize import checks, games
-from marl_stepsize.envs.draws import Draws
+from marl_stepsize import checks
+from marl_stepsize.envs.building import GameSource, build
 from marl_stepsize.envs.guards import checked_choice, checked_seed, not_running
+from marl_stepsize.envs.match import Infos, Match
+from marl_stepsize.envs.memo import MOST_REMEMBERED
 from marl_stepsize.envs.rendering import Rendered, checked_mode, render_metadata
 from marl_stepsize.games.game import Game
-from marl_stepsize.games.sampling import draw_index, regime_at
 from marl_stepsize.games.text import game_text
-
-GameSource = Game | Callable[..., Game] | str
-"""A game, a function that builds one, or a built-in one's name, such as "grid_equal"."""
-
-BUILT_IN = {name: value for name, value in vars(games).items() if hasattr(value, "is_built_in")}
-
-_MOST_REMEMBERED = 2**15
-
-
-def builder_of(source: GameSource) -> Callable[..., Game]:
-    """Return the function that builds the game."""
-    if isinstance(source, Game):
-        return lambda: source
-    # Text names only our own games, so that an option read from a file can call nothing else.
-    builder: Callable[..., Game] = BUILT_IN.get(source) if isinstance(source, str) else source  # type: ignore[assignment]
-    if not callable(builder):
-        raise TypeError(f"game must be a Game or a function that builds one, got {source!r}")
-    return builder
 
 
 class GameEnv(Rendered, ParallelEnv):
@@ -60,62 +43,43 @@ class GameEnv(Rendered, ParallelEnv):
         **options: Any,
     ) -> None:
         self.render_mode = checked_mode(render_mode)
-        self.observation = checks.one_of("observation", observation, ("index", "box"))
-        self.game = game = _build(builder_of(game), options)
+        self.observation = observation
+        self.game = game = build(game, options, ("observation", "max_cycles", "render_mode"))
+        self.possible_agents = [f"player_{seat}" for seat in range(game.players)]
+        self.match = Match(game, self.possible_agents)
         self.max_cycles = game.max_cycles if max_cycles is None else max_cycles
         self.metadata = render_metadata() | {
             "name": game.name,
             "is_parallelizable": True,
             "reveal_actions": game.reveal_actions,
         }
-        self.possible_agents = [f"player_{seat}" for seat in range(game.players)]
         self.agents: list[str] = []
         self.action_spaces = dict(
             zip(self.possible_agents, map(spaces.Discrete, game.action_counts), strict=True)
         )
         self.observation_spaces = {
-            name: self._new_observation_space() for name in self.action_spaces
+            name: observation_space(game, observation) for name in self.action_spaces
         }
         self.state_space = spaces.Box(0, 1, game.features(0, 0)[game.players :].shape, np.float32)
-        self.draws: Any = None
-        self.np_random: Any = None
-
-        packed = self._packed = game.packed
-        self._shape = packed.chances.shape
-        self._is_certain = self._shape[-1] == 1
-        self._noise_std, self._is_box = game.noise_std, observation == "box"
-        self._switch_times = packed.switch_times.tolist()
-        self._start_states, self._start_chances = (
-            packed.start_states.tolist(),
-            packed.start_chances.tolist(),
-        )
-        self._switches_by_step = game.regimes > 1 and game.switch_unit == "step"
+        self._is_box = observation == "box"
         self._pick_actions = operator.itemgetter(*self.possible_agents)
-        self._nobody = dict.fromkeys(self.possible_agents, False)
-        # What has been met before is looked up, which is several times faster than NumPy indexing.
         self._joint_numbers: dict[Any, int] = {}
-        self._forks: dict[int, tuple[list[float], list[list[int]]]] = {}
-        self._effects: dict[int, tuple[dict[str, float], int]] = {}
-        self._views: dict[int, tuple[dict[str, Any], list[tuple[str, Any]]]] = {}
-        self._features: dict[int, dict[str, NDArray[np.float32]]] = {}
-
-        self._state = int(game.start.argmax())
-        self._regime = self._cycles = self._steps = self._episodes = 0
-        self._joint: int | None = None
+        self._nobody = dict.fromkeys(self.possible_agents, False)
+        self._everybody = dict.fromkeys(self.possible_agents, True)
 
     @property
     def max_cycles(self) -> int:
         """The number of steps after which an episode is cut off. It can be assigned."""
-        return self._max_cycles
+        return self.match.max_cycles
 
     @max_cycles.setter
     def max_cycles(self, value: int) -> None:
-        self._max_cycles = checks.whole("max_cycles", value)
+        self.match.max_cycles = checks.whole("max_cycles", value)
 
     @property
-    def state_index(self) -> int:
-        """The number of the current state."""
-        return self._state
+    def np_random(self) -> np.random.Generator | None:
+        """The generator, from the first reset on."""
+        return cast(np.random.Generator | None, self.match.rng)
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         return self.observation_spaces[agent]
@@ -131,77 +95,34 @@ class GameEnv(Rendered, ParallelEnv):
 
     def state(self) -> NDArray[np.float32]:
         """Return the state, one-hot. Like the observations, it hides the regime."""
-        return self.game.features(0, self._state)[self.game.players :]
-
-    def restart(self, rng: np.random.Generator) -> None:
-        """Take a new generator, and start the schedule of regimes again at the next reset."""
-        # Drawing both kinds ahead would change their order, which the compiled loop must share.
-        draws_both = self._noise_std and not (self._is_certain and len(self._start_states) == 1)
-        self.np_random, self.draws = rng, rng if draws_both else Draws(rng)
-        self._steps = self._episodes = 0
-
-    def features(self, state: int) -> dict[str, NDArray[np.float32]]:
-        """Return each player's "box" observation of a state. The arrays are shared."""
-        if (known := self._features.get(state)) is not None:
-            return known
-        each = {
-            name: self.game.features(seat, state) for seat, name in enumerate(self.possible_agents)
-        }
-        return _remember(self._features, state, each)
+        return self.game.features(0, self.match.state)[self.game.players :]
 
     def reset(
         self, seed: int | None = None, options: Any = None
     ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
         """Start an episode. A seed also restarts the schedule of regimes."""
-        if seed is not None or self.np_random is None:
-            self.restart(np.random.default_rng(checked_seed(seed)))
-        time = self._steps if self._switches_by_step else self._episodes
-        self._regime = regime_at(time, self._switch_times)
-        self._episodes += 1
-        self._state = self._start_states[draw_index(self._start_chances, self.draws)]
-        self._cycles, self._joint = 0, None
+        if seed is not None or self.match.rng is None:
+            self.match.restart(np.random.default_rng(checked_seed(seed)))
         self.agents = self.possible_agents.copy()
-        infos = {name: {"regime": self._regime, "payoff": 0.0, "ending": 0} for name in self.agents}
-        return self._show(infos), infos
+        return self._show(self.match.begin())
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
         """Play one joint action."""
         if not self.agents:
             raise not_running()
         try:
-            self._joint = joint = self._joint_numbers[self._pick_actions(actions)]
+            joint = self._joint_numbers[self._pick_actions(actions)]
         except (KeyError, TypeError, IndexError):
-            self._joint = joint = self._number_joint_action(actions)
-        if self._switches_by_step:
-            self._regime = regime_at(self._steps, self._switch_times)
-        regime, (_, states, joint_actions, _) = self._regime, self._shape
-        place = (regime * states + self._state) * joint_actions + joint
-        if self._is_certain:
-            read = self._packed.outcomes.item
-            self._state, effect = read(2 * place), read(2 * place + 1)
-        else:
-            chances, outcomes = self._forks.get(place) or self._read_fork(place)
-            self._state, effect = outcomes[
-                0 if chances[0] == 1 else draw_index(chances, self.draws)
-            ]
-        payoffs, ending = self._effects.get(effect) or self._read_effect(effect)
-
-        rewards, infos, noise_std = payoffs.copy(), {}, self._noise_std
-        for name, payoff in payoffs.items():
-            infos[name] = {"regime": regime, "payoff": payoff, "ending": ending}
-            if noise_std:
-                rewards[name] = payoff + noise_std * self.draws.standard_normal()
-        self._steps += 1
-        self._cycles += 1
-        if not ending and self._cycles < self._max_cycles:
-            no = self._nobody
-            return self._show(infos), rewards, no.copy(), no.copy(), infos
-        terminations, truncations = (
-            dict.fromkeys(infos, ending != 0),
-            dict.fromkeys(infos, ending == 0),
-        )
-        self.agents = []
-        return self._show(infos), rewards, terminations, truncations, infos
+            joint = self._number_joint_action(actions)
+        match = self.match
+        rewards, shared_infos, ending = match.move(joint)
+        terminations = truncations = self._nobody
+        if ending:
+            terminations, self.agents = self._everybody, []
+        elif match.cycles >= match.max_cycles:
+            truncations, self.agents = self._everybody, []
+        observations, infos = self._show(shared_infos)
+        return observations, rewards, terminations.copy(), truncations.copy(), infos
 
     def checked_action(self, agent: str, action: Any) -> int:
         """Return a player's action as an int, or raise if it is not one of its actions."""
@@ -217,31 +138,30 @@ class GameEnv(Rendered, ParallelEnv):
         return game_frame(self.game, *self._position(), self._caption())
 
     def _position(self) -> tuple[int, int, tuple[int, ...] | None]:
-        actions = None
-        if self._joint is not None:
-            actions = tuple(map(int, np.unravel_index(self._joint, self.game.action_counts)))
-        return self._regime, self._state, actions
+        match, actions = self.match, None
+        if match.joint is not None:
+            actions = tuple(map(int, np.unravel_index(match.joint, self.game.action_counts)))
+        return match.regime, match.state, actions
 
     def _caption(self) -> str:
-        return f"step {self._cycles}" + (
-            f", regime {self._regime}" if self.game.regimes > 1 else ""
-        )
+        regime = f", regime {self.match.regime}" if self.game.regimes > 1 else ""
+        return f"step {self.match.cycles}{regime}"
 
-    def _show(self, infos: dict[str, dict[str, Any]]) -> dict[str, Any]:
-        """Return the observations, and add the masks to the infos."""
-        indices, masks = self._views.get(self._state) or self._read_view(self._state)
-        for name, mask in masks:
-            infos[name]["action_mask"] = mask.copy()
+    def _show(self, shared_infos: Infos) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+        """Return new observations and infos."""
+        match, infos = self.match, {}
+        for name, info in shared_infos:
+            infos[name] = info.copy()
+        if match.masks is not None:
+            for name, masks in match.masks[match.state]:
+                infos[name]["action_mask"] = next(masks)
         if self.render_mode == "human":
             self.render()
         if self._is_box:
-            return {name: sight.copy() for name, sight in self.features(self._state).items()}
-        return indices.copy()
-
-    def _new_observation_space(self) -> spaces.Space[Any]:
-        if self.observation == "index":
-            return spaces.Discrete(self.game.states)
-        return spaces.Box(0, 1, self.game.features(0, 0).shape, np.float32)
+            return {
+                name: sight.copy() for name, sight in match.features[match.state].items()
+            }, infos
+        return match.indices[match.state].copy(), infos
 
     def _number_joint_action(self, actions: Any) -> int:
         names = self.possible_agents
@@ -251,40 +171,13 @@ class GameEnv(Rendered, ParallelEnv):
             )
         checked = {name: self.checked_action(name, actions[name]) for name in names}
         joint = int(np.ravel_multi_index(tuple(checked.values()), self.game.action_counts))
-        return _remember(self._joint_numbers, self._pick_actions(checked), joint)
-
-    def _read_fork(self, place: int) -> tuple[list[float], list[list[int]]]:
-        chances = self._packed.chances.reshape(-1, self._shape[-1])[place].tolist()
-        outcomes = self._packed.outcomes.reshape(-1, self._shape[-1], 2)[place].tolist()
-        return _remember(self._forks, place, (chances, outcomes))
-
-    def _read_view(self, state: int) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
-        legal = zip(self.possible_agents, self.game.legal or (), strict=False)
-        masks = [(name, mask[state].astype(np.int8)) for name, mask in legal]
-        return _remember(
-            self._views, state, (dict.fromkeys(self.possible_agents, np.int64(state)), masks)
-        )
-
-    def _read_effect(self, effect: int) -> tuple[dict[str, float], int]:
-        payoffs = dict(
-            zip(self.possible_agents, self._packed.rewards[effect].tolist(), strict=True)
-        )
-        return _remember(self._effects, effect, (payoffs, self._packed.endings.item(effect)))
+        if len(self._joint_numbers) < MOST_REMEMBERED:
+            self._joint_numbers[self._pick_actions(checked)] = joint
+        return joint
 
 
-def _remember(memo: dict[Any, checks.T], key: Any, value: checks.T) -> checks.T:
-    if len(memo) < _MOST_REMEMBERED:
-        memo[key] = value
-    return value
-
-
-def _build(builder: Callable[..., Game], options: dict[str, Any]) -> Game:
-    try:
-        game = builder(**options)
-    except TypeError:
-        valid = [*checks.options_of(builder), *list(checks.options_of(GameEnv))[1:]]
-        checks.known_options("this game", options, dict.fromkeys(valid))
-        raise
-    if not isinstance(game, Game):
-        raise TypeError(f"game must be a Game or a function that builds one, got {game!r}")
-    return game
+def observation_space(game: Game, observation: str) -> spaces.Space[Any]:
+    """Return a new space for one player's "index" or "box" observations."""
+    if checks.one_of("observation", observation, ("index", "box")) == "index":
+        return spaces.Discrete(game.states)
+    return spaces.Box(0, 1, game.features(0, 0).shape, np.float32)

@@ -9,7 +9,7 @@ import gymnasium
 import pettingzoo
 
 from marl_stepsize import checks
-from marl_stepsize.envs.parallel import BUILT_IN
+from marl_stepsize.envs.building import BUILT_IN
 
 NAMESPACE = "marl_stepsize"
 _SINGLE_AGENT = {

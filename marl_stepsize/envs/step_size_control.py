@@ -1,8 +1,8 @@
 """The random walk, with the step size as the action."""
 
-import itertools
 import math
 from collections.abc import Sequence
+from math import tanh
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,8 @@ class StepSizeControlEnv(WalkEnv):
         low, high = self._drifts
         if low < high:
             self.walk = Walk(low * (high / low) ** self.np_random.random(), self.walk.noise_std)
-        self._best_error = self.walk.squared_error(self.optimal_alpha)
+        self._best_alpha = self.optimal_alpha
+        self._best_error = self.walk.squared_error(self._best_alpha)
         self._errors = _Errors(self._sample)
         return np.zeros(7, np.float32), self._info(1.0, 0.0)
 
@@ -74,7 +75,8 @@ class StepSizeControlEnv(WalkEnv):
         sample = self.next_sample(self._estimate)
         error = sample - self._estimate
         self._sample = sample
-        features = [*self._errors.features(sample, error), choice]
+        features = self._errors.features(sample, error)
+        features.append(choice)
         reward = -error * error / self._best_error
         info = self._info(alpha, error * error)
         return np.array(features, np.float32), reward, False, not self._steps_left, info
@@ -83,7 +85,7 @@ class StepSizeControlEnv(WalkEnv):
         return {
             "value": self._value,
             "alpha": alpha,
-            "optimal_alpha": self.optimal_alpha,
+            "optimal_alpha": self._best_alpha,
             "squared_error": squared_error,
         }
 
@@ -93,23 +95,27 @@ class _Errors:
 
     def __init__(self, sample: float) -> None:
         self.count = self.last = self.mean = self.square = self.product = 0.0
-        self.estimates, self.squares = [sample] * len(_YARDSTICKS), [0.0] * len(_YARDSTICKS)
+        # Each fixed step, its estimate and its mean squared error.
+        self.yardsticks = [[alpha, sample, 0.0] for alpha in _YARDSTICKS]
 
     def features(self, sample: float, error: float) -> list[float]:
         """Take a step, and return the observation but for the action."""
         self.count += 1
         # Until there are enough steps, these are plain means.
-        slow, fast = max(_SLOW, 1 / self.count), max(_FAST, 1 / self.count)
+        even = 1 / self.count
+        slow, fast = even if even > _SLOW else _SLOW, even if even > _FAST else _FAST
         self.mean += fast * (error - self.mean)
         self.square += slow * (error * error - self.square)
         self.product += slow * (error * self.last - self.product)
-        self.last = error
-        for index, alpha in enumerate(_YARDSTICKS):
-            miss = sample - self.estimates[index]
-            self.estimates[index] += alpha * miss
-            self.squares[index] += slow * (miss * miss - self.squares[index])
-        size = math.sqrt(self.square) or 1.0
-        leads = (3 * (a - b) / (a + b or 1.0) for a, b in itertools.pairwise(self.squares))
-        return list(
-            map(math.tanh, (error / size, self.mean / size, self.product / size**2, *leads))
-        )
+        self.last, size = error, math.sqrt(self.square) or 1.0
+        features = [tanh(error / size), tanh(self.mean / size), tanh(self.product / size**2)]
+        slower = None
+        for yardstick in self.yardsticks:
+            alpha, estimate, square = yardstick
+            miss = sample - estimate
+            yardstick[1] = estimate + alpha * miss
+            yardstick[2] = square = square + slow * (miss * miss - square)
+            if slower is not None:
+                features.append(tanh(3 * (slower - square) / (slower + square or 1.0)))
+            slower = square
+        return features

@@ -46,8 +46,8 @@ def episode_gif(
     env.reset(seed=position)
     frames = [env.as_frame()]
     while env.agents:
-        chances = [policy[env.state_index] for policy in policies.values()]
-        actions = [env.np_random.choice(len(row), p=row) for row in chances]
+        chances = [policy[env.match.state] for policy in policies.values()]
+        actions = [env.match.rng.choice(len(row), p=row) for row in chances]
         env.step(dict(zip(env.agents, actions, strict=True)))
         frames.append(env.as_frame())
 

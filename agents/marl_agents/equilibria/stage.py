@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from marl_agents.masks import count_legal
-from marl_agents.parts import Bools, Floats, Part, compiled, inlined
+from marl_agents.parts import Bools, Floats, Part, compiled, disjoint, inlined
 
 
 class StageSolver(Part, base=True):
@@ -38,16 +38,17 @@ def mix(x: Floats, y: Floats, joint: Floats) -> None:
             joint[row, column] = x[row] * y[column]
 
 
-@inlined
+@disjoint
 def marginals(joint: Floats, x: Floats, y: Floats) -> None:
     """Write each player's own chances under a joint policy."""
     for column in range(len(y)):
         y[column] = 0.0
     for row in range(len(x)):
-        x[row] = 0.0
+        total = 0.0
         for column in range(len(y)):
-            x[row] += joint[row, column]
+            total += joint[row, column]
             y[column] += joint[row, column]
+        x[row] = total
 
 
 @inlined

@@ -36,16 +36,24 @@ class Tableau(NamedTuple):
 
     @inlined
     def leaving_row(self, entering: int, first_slack: int) -> int:
-        """Return the row that limits the entering variable, or −1 if none does.
+        """Return the row that limits the entering variable, or −1 if none does."""
+        cells, own = self.cells, self.columns[entering]
+        # No branch here: a processor can't foresee which rows count, or which is the least.
+        best, least, runner_up = -1, math.inf, math.inf
+        for row in range(len(self.basis)):
+            ratio = _ratio(cells[row, 0], cells[row, own])
+            higher = least if least > ratio else ratio
+            runner_up = higher if higher < runner_up else runner_up
+            best, least = row if ratio < least else best, ratio if ratio < least else least
+        return self._break_tie(own, first_slack) if runner_up - least <= _TIE else best
 
-        Ties are broken lexicographically on the slacks, so that degenerate games don't cycle.
-        """
-        cells, basis, own = self.cells, self.basis, self.columns[entering]
+    @inlined
+    def _break_tie(self, own: int, first_slack: int) -> int:
+        """Compare rows lexicographically on the slacks, so that degenerate games don't cycle."""
+        cells, basis = self.cells, self.basis
         best, least = -1, math.inf
         for row in range(len(basis)):
-            ratio = (
-                cells[row, 0] / cells[row, own] if cells[row, own] > SMALLEST_PIVOT else math.inf
-            )
+            ratio = _ratio(cells[row, 0], cells[row, own])
             difference, slack = ratio - least, first_slack
             while abs(difference) <= _TIE and slack < first_slack + len(basis):
                 column = self.columns[slack]
@@ -89,6 +97,13 @@ class Tableau(NamedTuple):
 def padded(variables: int) -> int:
     """Return the width of `cells` for so many columns: a whole number of 32-byte vectors."""
     return variables + 4 & -4
+
+
+@inlined
+def _ratio(room: float, rate: float) -> float:
+    """Return how far the entering variable can go before a row stops it."""
+    ratio, floor = room / rate, -math.inf if rate > SMALLEST_PIVOT else math.inf
+    return ratio if ratio > floor else floor
 
 
 @disjoint

@@ -146,7 +146,7 @@ def _equalise(payoffs: Floats, chosen: Ints, size: int, system: Floats) -> bool:
             system[largest, j], system[k, j] = system[k, j], system[largest, j] * scale
         for i in range(size):
             factor = system[i, k] * (i != k)
-            for j in range(k, size + 1):
+            for j in range(k + 1, size + 1):
                 system[i, j] -= factor * system[k, j]
     lowest = 0.0
     for k in range(size):

@@ -1,0 +1,41 @@
+"""From what an environment is given as its `game` to a `Game`."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from marl_stepsize import checks, games
+from marl_stepsize.games.game import Game
+
+GameSource = Game | Callable[..., Game] | str
+"""A game, a function that builds one, or a built-in one's name, such as "grid_equal"."""
+
+BUILT_IN = {name: value for name, value in vars(games).items() if hasattr(value, "is_built_in")}
+
+
+def builder_of(source: GameSource) -> Callable[..., Game]:
+    """Return the function that builds the game."""
+    if isinstance(source, Game):
+        return lambda: source
+    # Text names only our own games, so that an option read from a file can call nothing else.
+    builder: Any = BUILT_IN.get(source) if isinstance(source, str) else source
+    if not callable(builder):
+        raise _not_a_game(source)
+    return builder  # type: ignore[no-any-return]
+
+
+def build(source: GameSource, options: dict[str, Any], env_options: Iterable[str]) -> Game:
+    """Build the game. The error for a mistyped option also lists the environment's own."""
+    builder = builder_of(source)
+    try:
+        game = builder(**options)
+    except TypeError:
+        valid = dict.fromkeys([*checks.options_of(builder), *env_options])
+        checks.known_options("this game", options, valid)
+        raise
+    if not isinstance(game, Game):
+        raise _not_a_game(game)
+    return game
+
+
+def _not_a_game(given: Any) -> TypeError:
+    return TypeError(f"game must be a Game or a function that builds one, got {given!r}")

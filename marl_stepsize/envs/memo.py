@@ -1,0 +1,25 @@
+"""Look up what has been met before, which is several times faster than NumPy indexing."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+MOST_REMEMBERED = 2**15
+
+
+class Memo(dict[K, V]):
+    """A function that is called as `memo[key]`, and remembers a limited number of its answers."""
+
+    def __init__(self, function: Callable[[K], V]) -> None:
+        self._function = function
+
+    def __missing__(self, key: K) -> V:
+        value = self._function(key)
+        if len(self) < MOST_REMEMBERED:
+            self[key] = value
+        return value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._function,)
