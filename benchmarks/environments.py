@@ -46,6 +46,19 @@ def parallel_rate(env_id, **options):
     return rate(run)
 
 
+def aec_rate(env_id, **options):
+    env = pettingzoo.make("aec", env_id, **options)
+
+    def run():
+        env.reset(seed=0)
+        for turn, _ in enumerate(env.agent_iter(STEPS)):
+            env.last()
+            env.step(turn % 3)
+        return STEPS
+
+    return rate(run)
+
+
 def vector_rate(envs):
     envs.reset(seed=0)
     actions = [envs.action_space.sample() for _ in range(20)]
@@ -70,6 +83,10 @@ def environments():
         "FrozenLake",
         lake,
     )
+    ours, theirs = "marl_stepsize/RockPaperScissors-v0", "classic/rps-v2"
+    for face, measure in (("parallel", parallel_rate), ("AEC", aec_rate)):
+        rates = [measure(env_id, max_cycles=STEPS) for env_id in (ours, theirs)]
+        yield Row(f"`RockPaperScissors-v0`, {face}", rates[0], unit, "PettingZoo's own", rates[1])
     for name, copies in [
         ("RandomWalk", 1024),
         ("GridEqual", 1024),

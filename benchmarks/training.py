@@ -75,7 +75,7 @@ def openspiel_rate(nash=False):
 
 
 def own_loop_rate(learner, episodes=4000):
-    """Return the steps a second of the loop in the README."""
+    """Return the steps a second of the loop in docs/agents.md."""
     env = GameEnv(games.grid_equal())
 
     def run():
@@ -107,6 +107,8 @@ def training():
         "Two random players, one core", compiled_rate(RandomPlayer(), seeds=20, workers=1), unit
     )
     yield Row("Nash-Q", nash, unit, "JAX Q-learning", jax, "5×")
+    by_model = compiled_rate(NashQ(**SETTINGS, backup="model"))
+    yield Row('Nash-Q, `backup="model"`', by_model, unit, "JAX Q-learning", jax, "5×")
     yield Row("Nash-Q", nash, unit, "our Q", q, "0.2×")
     yield Row("Nash-Q", nash, unit, "OpenSpiel's Nash-Q", openspiel_rate(nash=True))
     yield Row("RRASP-N Q", compiled_rate(QLearner(RRASPN(), 0.7)), unit, "our Q", q, "0.5×")
@@ -148,4 +150,4 @@ def zoo():
     }
     for name, learner in teams.items():
         own = own_loop_rate(learner, 300)
-        yield Row(name, compiled_rate(learner, None, 4000, 8), "steps/s", "own loop", own)
+        yield Row(name, compiled_rate(learner, None, 4000, 40), "steps/s", "own loop", own)

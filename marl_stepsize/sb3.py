@@ -32,7 +32,7 @@ def make_sb3_env(game: str | Game, games: int = 8, **options: Any) -> "SelfPlayV
     copies = range(checks.whole("games", games))
     if isinstance(game, Game):
         return SelfPlayVecEnv([GameEnv(game, **options) for _ in copies])
-    env_id = full_id(game).rpartition(":")[2]
+    env_id = full_id(game)
     if env_id not in pettingzoo.parallel_registry:
         raise ValueError(f"{game} has one agent, so SB3 takes it as it is, from gymnasium.make")
     return SelfPlayVecEnv([pettingzoo.make("parallel", env_id, **options) for _ in copies])

@@ -1,6 +1,8 @@
 """Every environment against its library's own checks, and what those leave out."""
 
+import copy
 import functools
+import pickle
 
 import gymnasium
 import numpy as np
@@ -131,6 +133,28 @@ def test_each_call_returns_new_objects():
             A
         ] = truncations[A] = 7
     assert not np.array_equal(*env.reset()[0].values())
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_goes_on_alike_and_apart(clone):
+    env, moves = parallel("HuWellman2", max_cycles=1000), {A: 0, B: 0}
+
+    def play(env):
+        steps = [env.step(moves) if env.agents else env.reset() for _ in range(100)]
+        return [(step[0], step[-1][A]["action_mask"].tolist()) for step in steps]
+
+    env.reset(seed=0)
+    play(env)
+    twin = clone(env)
+    assert play(env) == play(twin)
+
+
+def test_masks_that_are_kept_never_change():
+    env = gymnasium.make("marl_stepsize/HuWellman1-v0")
+    masks = [env.reset()[1]["action_mask"] for _ in range(100)]
+    for mask in masks[::2]:
+        mask[:] = 7
+    assert {tuple(mask) for mask in masks[1::2]} == {(1, 0, 0, 1)}
 
 
 def test_coordination_hides_its_regime_and_pays_noisily():

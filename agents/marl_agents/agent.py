@@ -4,20 +4,17 @@ import copy
 import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
+from marl_agents.inputs import BAD_INPUT, as_reward, explain_act, explain_learn, mask_of
 from marl_agents.learner import Learner, Step
 from marl_agents.learners.fixed_policy import FixedPolicy
 from marl_agents.parts import Bools, Kernel
 from marl_agents.parts.arrays import distinct_arrays, named_arrays
-from marl_agents.parts.settings import MAX_MAGNITUDE
 from marl_agents.seat import Seat
-from marl_agents.spaces import MASK_KEY, Numbering
-
-_BAD_INPUT = (LookupError, TypeError, ValueError)
+from marl_agents.spaces import MASK_KEY
 
 
 class Agent:
@@ -60,11 +57,11 @@ class Agent:
         try:
             own = observation if seat.player is None else observation[seat.player]
             state = seat.observation.index(own)
-        except _BAD_INPUT:
-            self._check("observation", observation, seat.player, seat.observation)
+        except BAD_INPUT:
+            explain_act(seat, observation)
             raise
         if info or isinstance(own, dict):
-            self._keep_masks(state, self._masks(observation, info, may_be_empty=False))
+            self._read_masks(state, observation, info, may_be_empty=False)
         return seat.action.member(self._act((self.tables, state)))
 
     def learn(
@@ -97,14 +94,16 @@ class Agent:
                 after = next_observation.get(player, seen) if ended else next_observation[player]
                 if seat.other_action is not None and other in action:
                     other_action = seat.other_action.index(action[other])
-                    other_reward = _as_reward(reward[other])
+                    other_reward = as_reward(reward[other])
             state, next_state = seat.observation.index(seen), seat.observation.index(after)
-            own_action, own_reward = seat.action.index(taken), _as_reward(paid)
-        except (*_BAD_INPUT, AttributeError):
-            self._explain(observation, action, reward, next_observation, terminated, truncated)
+            own_action, own_reward = seat.action.index(taken), as_reward(paid)
+        except (*BAD_INPUT, AttributeError):
+            explain_learn(
+                seat, observation, action, reward, next_observation, terminated, truncated
+            )
             raise
         if not ended and (info or isinstance(after, dict)):
-            self._keep_masks(next_state, self._masks(next_observation, info, may_be_empty=True))
+            self._read_masks(next_state, next_observation, info, may_be_empty=True)
         step = state, own_action, own_reward, next_state, ended, cut_off, other_action, other_reward
         self._learn((self.tables, step))
 
@@ -182,82 +181,23 @@ class Agent:
     def _learn(self) -> Callable[..., None]:
         return _learn.entry_point(self.tables, (0, 0, 0.0, 0, False, False, 0, 0.0))
 
-    def _masks(self, observation: Any, info: Any, may_be_empty: bool) -> list[tuple[Bools, Bools]]:
-        """Return each mask that came with an observation, beside the table that it belongs in."""
+    def _read_masks(self, state: int, observation: Any, info: Any, may_be_empty: bool) -> None:
+        """Keep the masks that came with an observation, once all have passed the checks."""
         seat = self.seat
-        tables = [(seat.player, self.tables.legal)]
-        if seat.other_action is not None:
-            tables.append((seat.other, self.tables.other_legal))
-        found = []
-        for player, table in tables:
-            for source in (observation, info):
-                source = source if player is None or source is None else source.get(player)
-                if not (isinstance(source, Mapping) and source.get(MASK_KEY) is not None):
-                    continue
-                mask = np.asarray(source[MASK_KEY], dtype=bool)
-                if mask.shape != table.shape[1:]:
-                    raise ValueError(f"{MASK_KEY} must have {table.shape[1]} entries, got {mask}")
-                if mask.any():
-                    found.append((table, mask))
-                elif not may_be_empty and player == seat.player:
-                    raise ValueError(f"{MASK_KEY} must allow at least one action")
-                break
-        return found
+        own = mask_of(seat.player, seat.action.size, observation, info)
+        if own is not None and not (may_be_empty or own.any()):
+            raise ValueError(f"{MASK_KEY} must allow at least one action")
+        watched = seat.other_action
+        others = None if watched is None else mask_of(seat.other, watched.size, observation, info)
+        if own is not None:
+            self._keep_mask(self.tables.legal, state, own)
+        if others is not None:
+            self._keep_mask(self.tables.other_legal, state, others)
 
-    def _keep_masks(self, state: int, masks: list[tuple[Bools, Bools]]) -> None:
-        for table, mask in masks:
-            if table[state].tobytes() != mask.tobytes():
-                table[state] = mask
-                _masks_changed(self.tables, state)
-
-    def _explain(self, *arguments: Any) -> None:
-        """Raise an error that names the bad argument to `learn`."""
-        seat = self.seat
-        observation, action, reward, next_observation, terminated, truncated = arguments
-        self._check("observation", observation, seat.player, seat.observation)
-        self._check("action", action, seat.player, seat.action)
-        self._check("reward", reward, seat.player, _REWARD)
-        self._check("next_observation", next_observation, seat.player, seat.observation)
-        self._check("terminated", terminated, seat.player, _FLAG)
-        if truncated is not False:
-            self._check("truncated", truncated, seat.player, _FLAG)
-        if seat.other_action is not None:
-            self._check("action", action, seat.other, seat.other_action)
-            self._check("reward", reward, seat.other, _REWARD)
-
-    @staticmethod
-    def _check(name: str, value: Any, player: Any, accepted: "Numbering | _Accepts") -> None:
-        if player is not None:
-            if not (isinstance(value, Mapping) and player in value):
-                _refuse(name, f"the env's dict, with an entry for {player!r}", value)
-            name, value = f"{name}[{player!r}]", value[player]
-        try:
-            accepted.index(value)
-        except _BAD_INPUT:
-            _refuse(name, accepted, value)
-
-
-class _Accepts:
-    def __init__(self, description: str, convert: Callable[[Any], Any]) -> None:
-        self.description, self.index = description, convert
-
-    def __str__(self) -> str:
-        return self.description
-
-
-def _as_reward(value: Any) -> float:
-    reward = float(value)
-    if isinstance(value, str) or not abs(reward) <= MAX_MAGNITUDE:
-        raise ValueError
-    return reward
-
-
-_REWARD = _Accepts(f"a finite number, within ±{MAX_MAGNITUDE:g}", _as_reward)
-_FLAG = _Accepts("True or False", bool)
-
-
-def _refuse(name: str, accepted: Any, value: Any) -> NoReturn:
-    raise ValueError(f"{name} must be {accepted}, got {value!r}") from None
+    def _keep_mask(self, table: Bools, state: int, mask: Bools) -> None:
+        if table[state].tobytes() != mask.tobytes() and mask.any():
+            table[state] = mask
+            _masks_changed(self.tables, state)
 
 
 @Kernel

@@ -1,7 +1,12 @@
 """Policies and draws that keep to the legal actions."""
 
-from marl_agents.parts import Bools, Floats, inlined
+from marl_agents.parts import Bools, Floats, inlined, new_array
 from marl_agents.random_stream import RandomStream
+
+
+def even_policy(allowed: Bools) -> Floats:
+    """Return [state, action] → the chance of each allowed action, all being as likely."""
+    return new_array(allowed.shape, allowed / allowed.sum(axis=1, keepdims=True))
 
 
 @inlined

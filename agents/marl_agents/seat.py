@@ -6,6 +6,7 @@ from typing import Any, Self
 import gymnasium
 import pettingzoo
 
+from marl_agents.masks import even_policy
 from marl_agents.parts import Bools, Floats, new_array
 from marl_agents.spaces import Numbering, layout_of, numbering
 
@@ -53,9 +54,8 @@ class Seat:
         return new_array((self.states, actions), True if known is None else known, bool)
 
     def even_policy(self, *, of_other: bool = False) -> Floats:
-        """Return a new table [state, action] that plays each legal action equally often."""
-        mask = self.mask(of_other=of_other)
-        return new_array(mask.shape, mask / mask.sum(axis=1, keepdims=True))
+        """Return a new table of the policy that plays each legal action equally often."""
+        return even_policy(self.mask(of_other=of_other))
 
     def check_same(self, other: "Seat") -> None:
         """Refuse to move an agent from this seat into one with other spaces or another player."""

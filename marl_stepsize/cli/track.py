@@ -41,12 +41,13 @@ def track(
     encoding: Annotated[str, typer.Option(help="The file's text encoding.")] = "utf-8-sig",
 ) -> None:
     """Predict each value of a series from those before it, and compare the rules' errors."""
+    from marl_agents.parts.text import label
     from marl_agents.stepsize import Tracker
     from marl_stepsize.cli.csv_column import read_column
 
     check_outputs(out, plot, force, file)
     trackers = {
-        str(t.rule).removesuffix("()"): t for t in map(Tracker, map(_read_rule, rule or RULES))
+        label(tracker.rule): tracker for tracker in map(Tracker, map(_read_rule, rule or RULES))
     }
     try:
         series = read_column(file, column, encoding, decimal)

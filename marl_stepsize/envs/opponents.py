@@ -27,7 +27,7 @@ def _resolved(opponent: Any, env: GameEnv, name: str) -> Any:
     legal = game.legal_actions(seat)
     if isinstance(opponent, str):
         if opponent == "random":
-            return legal / legal.sum(axis=1, keepdims=True)
+            return game.even_policy(seat)
         from marl_agents import Learner
         from marl_agents.parts.text import parse
 

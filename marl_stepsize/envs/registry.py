@@ -57,7 +57,7 @@ def full_id(env_id: str) -> str:
     known = [*pettingzoo.parallel_registry, *pettingzoo.aec_registry, *gymnasium.registry]
     for candidate in (name, f"{NAMESPACE}/{name}"):
         if candidate in known:
-            return f"{module}:{candidate}" if module else candidate
+            return candidate
     short = [known_id.removeprefix(f"{NAMESPACE}/") for known_id in known]
     nearest = checks.hint(name, known if "/" in name else short)
     raise ValueError(f"env {env_id!r} is not registered with Gymnasium or PettingZoo{nearest}")

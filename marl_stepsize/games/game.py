@@ -133,6 +133,11 @@ class Game:
             return np.broadcast_to(True, (self.states, self.action_counts[player]))
         return self.legal[player]
 
+    def even_policy(self, player: int) -> NDArray[np.float64]:
+        """Return [state, action] for a player who takes each legal action equally often."""
+        legal = self.legal_actions(player)
+        return np.asarray(legal / legal.sum(axis=1, keepdims=True))
+
     def in_regime(self, regime: int) -> Self:
         """Return the game in which this regime lasts for ever."""
         only = [checks.whole("regime", regime, 0, self.regimes - 1)]

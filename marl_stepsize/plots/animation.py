@@ -34,9 +34,7 @@ def episode_gif(
     seconds_a_step: float = 0.6,
 ) -> Gif:
     """Film one seed's trained agents for an episode, without exploration, and save it to `path`."""
-    game = result.game
-    if game is None or len(result.agents[0]) != game.players:
-        raise ValueError("episode_gif needs a result with every seat of one of our games trained")
+    game = result.trained_game("episode_gif")
     position = seed_position(result, seed)
     policies = {name: agent.policy for name, agent in result.agents[position].items()}
     env = GameEnv(

@@ -66,7 +66,7 @@ def value_map(
     cells = view.by_cell(seat, values.max(axis=1, keepdims=True), other_at)[..., 0]
     image = ax.imshow(cells, cmap="cividis")
     ax.figure.colorbar(image, ax=ax, shrink=0.8, label="Value")
-    write_cells(ax, image, cells, ".3g")
+    write_cells(ax, image, cells)
     return ax
 
 
@@ -97,9 +97,9 @@ class _View:
     """One seed's agents, on their board in the last regime."""
 
     def __init__(self, result: Result, seed: int | None) -> None:
-        game = result.game
-        if game is None or game.board is None or len(result.agents[0]) != game.players:
-            raise ValueError("this plot needs a result with every seat of a game on a grid trained")
+        game = result.trained_game("this plot")
+        if game.board is None:
+            raise ValueError("this plot needs a game on a grid")
         self.game: Game = game
         self.board: Board = game.board
         self.regime = result.last_regime
@@ -110,10 +110,9 @@ class _View:
         """Average [state, k] into [row, column, k], with NaN where the player never acts."""
         positions = self.board.positions
         if other_at is None:
-            legal = [self.game.legal_actions(player) for player in range(self.game.players)]
             wandering = [
-                (1 - _WANDERING) * policy + _WANDERING * mask / mask.sum(axis=1, keepdims=True)
-                for policy, mask in zip(self.policies, legal, strict=True)
+                (1 - _WANDERING) * policy + _WANDERING * self.game.even_policy(player)
+                for player, policy in enumerate(self.policies)
             ]
             weights = occupancy(self.game, wandering, self.regime)
         else:

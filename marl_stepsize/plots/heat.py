@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from marl_stepsize.formatting import short_number
 from marl_stepsize.palette import INK, PAPER
 from marl_stepsize.plots.style import axes_or_new, plain
 
@@ -18,7 +19,7 @@ def heat_map(
     ax: Axes | None = None,
     *,
     label: str = "",
-    number_format: str = ".3g",
+    number_format: str | None = None,
     marked: Any = None,
     **style: Any,
 ) -> Axes:
@@ -26,6 +27,7 @@ def heat_map(
 
     Args:
         label: What the colours stand for. Without it there is no colour bar.
+        number_format: Such as ".0f". By default a number has three digits.
         marked: A mask of the cells to write in bold, with a star.
         style: Passed to `imshow`, such as `cmap` and `norm`.
     """
@@ -48,7 +50,9 @@ def heat_map(
     return ax
 
 
-def write_cells(ax: Axes, image: Any, values: Any, number_format: str, marked: Any = None) -> None:
+def write_cells(
+    ax: Axes, image: Any, values: Any, number_format: str | None = None, marked: Any = None
+) -> None:
     """Write each value on its cell, in whichever of dark and light stands out."""
     if values.size > _MOST_CELLS_WRITTEN:
         return
@@ -56,9 +60,8 @@ def write_cells(ax: Axes, image: Any, values: Any, number_format: str, marked: A
     for row, column in np.argwhere(np.isfinite(values)):
         is_marked = marked is not None and np.asarray(marked)[row, column]
         value = values[row, column]
-        text = format(value, ",.0f" if abs(value) >= 999.5 else number_format) + "*" * bool(
-            is_marked
-        )
+        text = format(value, number_format) if number_format else short_number(value)
+        text += "*" if is_marked else ""
         colour, weight = INK if is_light[row, column] else PAPER, "bold" if is_marked else "normal"
         ax.text(column, row, text, ha="center", va="center", size=8, color=colour, weight=weight)
 

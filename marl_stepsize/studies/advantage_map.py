@@ -18,6 +18,7 @@ BACKUPS: tuple[Any, ...] = ("nash", "model")
 
 
 def run(lab: Lab) -> Findings:
+    """Compare both Nash-Q backups with Q over a grid of settings."""
     rows = {}
     differences: dict[Any, list[Any]] = {key: [] for key in itertools.product(GRIDS, BACKUPS)}
     for grid, alpha, discount, epsilon in itertools.product(GRIDS, ALPHAS, DISCOUNTS, EPSILONS):
@@ -69,6 +70,6 @@ def _draw(axes: Any, means: Any, is_clear: Any) -> None:
     for ax, key in zip(axes.flat, itertools.product(GRIDS, BACKUPS), strict=True):
         table, marked = (series.loc[key].unstack("ε") for series in (means, is_clear))
         plots.heat_map(
-            table, ax, number_format=".0f", marked=marked, cmap="RdBu", vmin=-reach, vmax=reach
+            table, ax, number_format=",.0f", marked=marked, cmap="RdBu", vmin=-reach, vmax=reach
         )
         ax.set_title("{} grid, {} backup".format(*key))

@@ -12,6 +12,7 @@ TARGET = 2_950_000
 
 
 def run(lab: Lab) -> Findings:
+    """Train optimistic Q-learners on both grids."""
     return Findings(
         title="Beating the paper",
         method=(

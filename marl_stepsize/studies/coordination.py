@@ -35,6 +35,7 @@ def players(rule: StepSizeRule) -> list[QLearner]:
 
 
 def run(lab: Lab) -> Findings:
+    """Play the coordination game with each rule, at both noise levels."""
     measured = {
         (noise, name): lab.measure(_measure, ENV, players(rule), **_options(noise, ROUNDS))
         for noise in NOISES

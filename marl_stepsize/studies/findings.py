@@ -10,9 +10,13 @@ from typing import Any, Literal
 import pandas as pd
 from matplotlib.figure import Figure
 
+from marl_stepsize.formatting import short_number
 from marl_stepsize.statistics import Estimate
 
 Verdict = Literal["holds", "does not hold", "cannot tell"]
+
+EXACT = 1e-6
+"""The NashConv below which a run counts as an equilibrium."""
 
 
 @dataclass(frozen=True)
@@ -70,11 +74,12 @@ class Table:
     is_long: bool = False
 
     def _repr_html_(self) -> str:
-        table = self.frame.to_html(float_format=_number, na_rep="", border=0)
+        table = self.frame.to_html(float_format=short_number, na_rep="", border=0)
         return f"<p>{html.escape(self.caption)}</p>{table}"
 
     def __str__(self) -> str:
-        return f"{_wrapped(self.caption)}\n{self.frame.to_string(float_format=_number, na_rep='')}"
+        table = self.frame.to_string(float_format=short_number, na_rep="")
+        return f"{_wrapped(self.caption)}\n{table}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -130,10 +135,6 @@ class Findings:
 
     def _shown_tables(self) -> list[Table]:
         return [table for table in self.tables.values() if not table.is_long]
-
-
-def _number(value: float) -> str:
-    return format(value, ",.0f" if abs(value) >= 999.5 else ".3g")
 
 
 def _wrapped(text: str, lead: str = "") -> str:

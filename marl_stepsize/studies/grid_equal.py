@@ -10,6 +10,7 @@ SEEDS = 1000
 
 
 def run(lab: Lab) -> Findings:
+    """Train Nash-Q and Q on the equal grid."""
     experiment = Experiment.run(lab, "equal")
     claim = Claim(
         "Most Nash-Q runs learn shortest routes that keep out of each other's way (%)",

@@ -13,6 +13,7 @@ _STAY = list(MOVES).index("stay")
 
 
 def run(lab: Lab) -> Findings:
+    """Train Nash-Q and Q on the unequal grid."""
     experiment = Experiment.run(lab, "unequal")
     nash, q = PUBLISHED["unequal"].values()
     claims = [

@@ -13,7 +13,7 @@ from marl_stepsize import games
 from marl_stepsize.games import Game
 from marl_stepsize.games.analysis import analyse
 from marl_stepsize.statistics import Estimate, mean_interval, share_interval
-from marl_stepsize.studies.findings import Claim, Findings, Table
+from marl_stepsize.studies.findings import EXACT, Claim, Findings, Table
 from marl_stepsize.studies.lab import Lab
 from marl_stepsize.training.result import Result
 
@@ -37,6 +37,7 @@ PAPER_RUNS = 50
 
 
 def run(lab: Lab) -> Findings:
+    """Train each variant on both grids, and compare it with the exact values."""
     measured = {
         (number, name): _learn(lab, number, *VARIANTS[name])
         for number in GAMES
@@ -51,7 +52,7 @@ def run(lab: Lab) -> Findings:
                 f"Game {number}: two {choice}-Nash learners end in an equilibrium at least as "
                 "often as the paper's runs allow (%)",
                 f"{paper:.0f}",
-                share_interval(data["nash_conv"] < 1e-6),
+                share_interval(data["nash_conv"] < EXACT),
                 true_above=paper.low,
             )
         )
@@ -84,7 +85,7 @@ def run(lab: Lab) -> Findings:
     frame = pd.DataFrame(
         [np.ravel(row) for row in values.values()], _index(values, "source"), columns
     )
-    rates = [100 * float((data["nash_conv"] < 1e-6).mean()) for data in measured.values()]
+    rates = [100 * float((data["nash_conv"] < EXACT).mean()) for data in measured.values()]
     return Findings(
         title="Hu and Wellman: Nash-Q on two grids",
         method=(

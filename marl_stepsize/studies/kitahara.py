@@ -12,7 +12,7 @@ from marl_agents import NashQ, QLearner
 from marl_stepsize import plots
 from marl_stepsize.games.routes import Route, likeliest_route
 from marl_stepsize.statistics import difference_interval, mean_interval, share_interval
-from marl_stepsize.studies.findings import Claim, Findings, Picture, Table
+from marl_stepsize.studies.findings import EXACT, Claim, Findings, Picture, Table
 from marl_stepsize.studies.lab import Lab
 from marl_stepsize.training.result import Result
 
@@ -176,7 +176,7 @@ class Experiment:
             Claim(
                 "Most Nash-Q runs end in a Nash equilibrium, where neither gains by deviating (%)",
                 "expected, in section 4",
-                share_interval(self.nash.measures["nash_conv"] < 1e-6),
+                share_interval(self.nash.measures["nash_conv"] < EXACT),
                 true_above=50,
             ),
         ]
@@ -190,7 +190,7 @@ class Experiment:
             ]
             rows[name, "ours"] = ours[["A", "B", "team", "A alone", "B alone", "both"]]
             rows[name, "ours"]["equilibria"] = 100 * float(
-                (trained.measures["nash_conv"] < 1e-6).mean()
+                (trained.measures["nash_conv"] < EXACT).mean()
             )
         frame = pd.DataFrame(rows).T[["A", "B", "team", "A alone", "B alone", "both", "equilibria"]]
         return Table(

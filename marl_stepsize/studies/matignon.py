@@ -28,6 +28,7 @@ DECAYS = (0.99, 0.991, 0.995)
 
 
 def run(lab: Lab) -> Findings:
+    """Count how often plain and hysteretic Q end on the best joint action."""
     rates = {
         (*key, decay): share_interval(_successes(lab, *key, decay))
         for key in PUBLISHED

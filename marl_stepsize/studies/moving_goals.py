@@ -20,6 +20,7 @@ FIXED = {f"α = {alpha}": Fixed(alpha) for alpha in (0.03, 0.1, 0.3, 0.6, 1.0)}
 
 
 def run(lab: Lab) -> Findings:
+    """Train Nash-Q with fixed and adaptive steps while the goals move."""
     results = {
         name: lab.train(
             GRIDS["equal"],

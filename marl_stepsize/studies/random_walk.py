@@ -29,6 +29,7 @@ MAIN_RULES = ("RRASP-N", f"GDASS, step {GDASS().step:g}")
 
 
 def run(lab: Lab) -> Findings:
+    """Track walks of several drifts with RRASP-N and GDASS."""
     walks = {ratio: Walk(1.0, 1 / ratio) for ratio in RATIOS}
     measured = xr.concat(
         [

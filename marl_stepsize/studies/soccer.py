@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -22,6 +21,7 @@ TRAINING = ("a random player", "itself")
 
 
 def run(lab: Lab) -> Findings:
+    """Train both learners against both rivals, and work out how exploitable each is."""
     measured = {
         (rival, name): lab.measure(
             _measure,
@@ -72,7 +72,7 @@ def run(lab: Lab) -> Findings:
 def _measure(result: Result) -> xr.Dataset:
     assert result.game is not None
     policy = result.policies()[0]
-    found = analyse(result.game, [policy, np.full(policy.shape[1:], 1 / 5)], discount=DISCOUNT)
+    found = analyse(result.game, [policy, result.game.even_policy(1)], discount=DISCOUNT)
     columns = {
         "exploitability": found.best_values[:, 1],
         "return against random": found.values[:, 0],

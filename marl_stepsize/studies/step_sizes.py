@@ -9,6 +9,7 @@ from matplotlib.colors import LogNorm
 
 from marl_agents import QLearner
 from marl_agents import stepsize as rules
+from marl_agents.parts.text import label
 from marl_stepsize import plots
 from marl_stepsize.statistics import Estimate, mean_interval
 from marl_stepsize.studies import coordination
@@ -44,15 +45,16 @@ Scores = dict[str, dict[str, Any]]
 
 
 def run(lab: Lab) -> Findings:
-    candidates = {_name(rule): rule for family in RIVALS for rule in family} | {
+    """Score every rule on the series and in the games."""
+    candidates = {label(rule): rule for family in RIVALS for rule in family} | {
         OURS: rules.SelfTuning()
     }
     suite = _score(lab, SUITE, candidates)
     worst = _means(suite).max(axis=1)
     chosen = {OURS: candidates[OURS]}
     for family in RIVALS:
-        best = min(family, key=lambda rule: worst[_name(rule)])
-        chosen |= {_name(rule): rule for rule in (family[0], best)}
+        best = min(family, key=lambda rule: worst[label(rule)])
+        chosen |= {label(rule): rule for rule in (family[0], best)}
     held_out = _score(lab, HELD_OUT, chosen)
     games = _play(lab, chosen)
 
@@ -102,10 +104,6 @@ def run(lab: Lab) -> Findings:
             "held-out": _picture("Scores on the held-out set.", tables["held-out"]),
         },
     )
-
-
-def _name(rule: rules.StepSizeRule) -> str:
-    return str(rule).removesuffix("()")
 
 
 def _means(scores: Scores) -> pd.DataFrame:
@@ -186,9 +184,7 @@ def _claims(lab: Lab, suite: Scores, games: Scores) -> list[Claim]:
 
 def _picture(caption: str, table: pd.DataFrame) -> Picture:
     def draw(axes: Any) -> None:
-        plots.heat_map(
-            table, axes[0, 0], number_format=".3g", cmap="RdBu_r", norm=LogNorm(1 / 5, 5, clip=True)
-        )
+        plots.heat_map(table, axes[0, 0], cmap="RdBu_r", norm=LogNorm(1 / 5, 5, clip=True))
 
     return Picture(
         f"{caption} Blue beats the best fixed α, and red loses to it.", draw, panel=(10, 7)

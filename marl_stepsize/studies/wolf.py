@@ -38,6 +38,7 @@ NEAR = 0.05
 
 
 def run(lab: Lab) -> Findings:
+    """Follow both learners' policies in self-play."""
     paths = {(case, name): _paths(lab, *CASES[case], name) for case in CASES for name in LEARNERS}
     distances = {
         key: np.abs(path[:, -STAGES // 4 :] - 1 / path.shape[-1]).max(axis=-1).mean(axis=1)

@@ -11,13 +11,15 @@ import numpy as np
 import xarray as xr
 
 from marl_stepsize.training.folder import Folder
-from marl_stepsize.training.job import Job, Outcome
+from marl_stepsize.training.job import Job
+from marl_stepsize.training.labelling import labelled, provenance
 from marl_stepsize.training.limits import check_memory
 from marl_stepsize.training.piece import Piece, cut
 from marl_stepsize.training.progress import progress_bar
 from marl_stepsize.training.record import Layout, Record
 from marl_stepsize.training.remote import connected
-from marl_stepsize.training.result import Result, labelled, provenance
+from marl_stepsize.training.result import Result
+from marl_stepsize.training.runner import Outcome
 from marl_stepsize.training.settings import digest, encode
 from marl_stepsize.training.storage import load_result
 from marl_stepsize.training.workers import run_pieces, worker_count

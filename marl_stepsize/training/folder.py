@@ -13,8 +13,8 @@ import numpy as np
 
 from marl_agents.files import PARTIAL_SUFFIX, atomic_file
 from marl_stepsize import __version__
+from marl_stepsize.training.labelling import FORMAT_VERSION
 from marl_stepsize.training.record import Record
-from marl_stepsize.training.result import FORMAT_VERSION
 
 
 class Folder:

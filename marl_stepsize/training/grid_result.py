@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
+from marl_agents.parts.text import label
 from marl_stepsize import checks
-from marl_stepsize.training.grids import label
 from marl_stepsize.training.result import Result
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from marl_agents.parts import Part
-from marl_agents.parts.text import parse
+from marl_agents.parts.text import label, parse
 from marl_stepsize import checks
 from marl_stepsize.training.entrants import read_entrant
 
@@ -56,12 +56,6 @@ def _as_part(value: Any) -> Any:
         return parse(value, Part) if isinstance(value, str) else value
     except (TypeError, ValueError):
         return value
-
-
-def label(value: Any) -> str:
-    """Return a short name: "QLearner" for `QLearner()`, and a plain object's class."""
-    has_text = str(value) != object.__repr__(value)
-    return str(value).removesuffix("()") if has_text else type(value).__name__
 
 
 def with_settings(

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from marl_stepsize.training.control import Control, Stopped
-from marl_stepsize.training.job import Job, Outcome
+from marl_stepsize.training.job import Job
 from marl_stepsize.training.record import Record
+from marl_stepsize.training.runner import Outcome
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,9 @@ import cloudpickle
 import loky
 
 from marl_stepsize import __version__
-from marl_stepsize.training.job import Job, Outcome
+from marl_stepsize.training.job import Job
 from marl_stepsize.training.piece import Piece
+from marl_stepsize.training.runner import Outcome
 
 Finished = Iterator[tuple[Piece, Outcome | Exception]]
 

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from marl_stepsize import __version__
 from marl_stepsize.envs.registry import is_built_in_game
+from marl_stepsize.formatting import short_number
 from marl_stepsize.games import Game
 from marl_stepsize.games.sampling import regime_at
 from marl_stepsize.training.job import Job
+from marl_stepsize.training.labelling import labelled, provenance
 from marl_stepsize.training.limits import check_last
-from marl_stepsize.training.record import FIELDS, TRACES, Layout, Record
-from marl_stepsize.training.settings import decode, encode
+from marl_stepsize.training.record import TRACES, Record
+from marl_stepsize.training.settings import decode
 from marl_stepsize.training.sources import game_of, make_env
 
 if TYPE_CHECKING:
@@ -25,47 +26,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-FORMAT, FORMAT_VERSION = "marl-stepsize result", 1
-
-
-def provenance(kind: str, path: str, settings: dict[str, Any]) -> dict[str, Any]:
-    """Return the attributes of a result's dataset."""
-    return {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "package_version": __version__,
-        "kind": kind,
-        "path": path,
-        "settings": json.dumps(encode(settings)),
-    }
-
-
-def labelled(layout: Layout, record: Record, leading: dict[str, Any]) -> "xr.Dataset":
-    """Label a record whose first axis runs over the `leading` dimensions. Its sums become means."""
-    import xarray as xr
-
-    starts = np.arange(0, layout.episodes, layout.block)
-    sizes = np.minimum(layout.episodes - starts, layout.block)
-    arrays = record._asdict()
-    if layout.block > 1:
-        arrays["returns"] /= sizes[:, None]
-        arrays["lengths"] = record.lengths / sizes
-    kept = ["returns", "lengths", *(["endings"] if layout.endings else []), *layout.traces]
-    shape = tuple(map(len, leading.values()))
-    variables = {
-        name: ((*leading, *FIELDS[name][0]), arrays[name].reshape(shape + arrays[name].shape[1:]))
-        for name in kept
-    }
-    labels = leading | {
-        "episode": starts,
-        "player": list(layout.players),
-        "ending": list(layout.endings),
-        "step": np.arange(layout.steps),
-        "choice": np.arange(layout.choices),
-    }
-    used = {dimension for dimensions, _ in variables.values() for dimension in dimensions}
-    coords: dict[str, Any] = {name: values for name, values in labels.items() if name in used}
-    return xr.Dataset(variables, coords | {"block_size": ("episode", sizes)})
+_FOUR_DIGITS = functools.partial(short_number, digits=4)
 
 
 class Result:
@@ -222,6 +183,14 @@ class Result:
         """Return each player's trained policy without exploration, as [seed, state, action]."""
         return [np.stack([team[name].policy for team in self.agents]) for name in self.agents[0]]
 
+    def trained_game(self, purpose: str) -> Game:
+        """Return the game, or tell that `purpose` needs one with a trained agent in every seat."""
+        if self.game is None or len(self.agents[0]) != self.game.players:
+            raise ValueError(
+                f"{purpose} needs a result with every seat of one of our games trained"
+            )
+        return self.game
+
     @property
     def last_regime(self) -> int:
         """The regime in which the first seed's training ended."""
@@ -243,14 +212,13 @@ class Result:
 
         from marl_stepsize.games.analysis import analyse
 
-        if self.game is None or len(self.agents[0]) != self.game.players:
-            raise ValueError("analyse needs a result with every seat of one of our games trained")
-        if discount is None and self.game.states > 1:
+        game = self.trained_game("analyse")
+        if discount is None and game.states > 1:
             learners = [getattr(agent, "learner", None) for agent in self.agents[0].values()]
             discounts = {vars(learner).get("discount") for learner in learners if learner} - {None}
             discount = discounts.pop() if len(discounts) == 1 else None
         regime = self.last_regime if regime is None else regime
-        found = analyse(self.game, self.policies(), discount=discount, regime=regime)
+        found = analyse(game, self.policies(), discount=discount, regime=regime)
         variables = {
             "value": (("seed", "player"), found.values),
             "best_value": (("seed", "player"), found.best_values),
@@ -263,12 +231,12 @@ class Result:
     def __repr__(self) -> str:
         tables = self._tables().items()
         return "\n\n".join(
-            f"{title}\n{table.to_string(float_format=_short)}" for title, table in tables
+            f"{title}\n{table.to_string(float_format=_FOUR_DIGITS)}" for title, table in tables
         )
 
     def _repr_html_(self) -> str:
         return "".join(
-            f"<p>{html.escape(title)}</p>{table.to_html(float_format=_short, max_rows=30)}"
+            f"<p>{html.escape(title)}</p>{table.to_html(float_format=_FOUR_DIGITS, max_rows=30)}"
             for title, table in self._tables().items()
         )
 
@@ -279,7 +247,3 @@ class Result:
             "Mean return an episode, with a 95% interval:"
         )
         return {title: self.summary()}
-
-
-def _short(value: float) -> str:
-    return format(value, ",.0f" if abs(value) >= 9999.5 else ".4g")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from marl_agents import Agent
+from marl_agents.parts import Part
 from marl_agents.parts.arrays import distinct_arrays, with_contents
 from marl_agents.parts.fingerprint import is_ours
 from marl_stepsize.training import compiled_loop
@@ -18,11 +19,11 @@ class Rig:
     """Plays seeds one at a time. Copying the first tables back is far quicker than building anew.
 
     Attributes:
-        is_reusable: Whether every learner is the zoo's. A user's might start differently each time.
+        is_reusable: Whether every part is the zoo's. A user's might start differently each time.
     """
 
     def __init__(self, world: Any, agents: Sequence[Agent], episodes: int, block: int) -> None:
-        self.is_reusable = all(is_ours(type(agent.learner)) for agent in agents)
+        self.is_reusable = all(_is_all_ours(agent.learner) for agent in agents)
         self._agents = [(agent, distinct_arrays(agent.tables)) for agent in agents]
         self._rng, self._is_random = np.random.default_rng(0), world.is_random
         shared: dict[Any, Any] = {}
@@ -60,6 +61,11 @@ class Rig:
             make_tables = functools.partial(with_contents, agent.tables, contents)
             team.append(Agent.deferred(agent.learner, agent.seat, make_tables))
         return team
+
+
+def _is_all_ours(part: Part) -> bool:
+    inner = [value for value in part.settings.values() if isinstance(value, Part)]
+    return is_ours(type(part)) and all(map(_is_all_ours, inner))
 
 
 def _with_shortcuts(agent: Agent, shared: dict[Any, Any]) -> Any:

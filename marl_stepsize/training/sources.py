@@ -75,7 +75,7 @@ def is_instance(source: Any) -> bool:
 
 def portable(source: Any) -> Any:
     """Return a source that works in another process, where a user's id is not registered."""
-    return _maker(full_id(source).rpartition(":")[2]) if isinstance(source, str) else source
+    return _maker(full_id(source)) if isinstance(source, str) else source
 
 
 def _maker(env_id: str) -> Callable[..., Any]:

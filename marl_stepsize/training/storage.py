@@ -9,7 +9,8 @@ from typing import Any
 import xarray as xr
 
 from marl_agents.files import atomic_file
-from marl_stepsize.training.result import FORMAT, FORMAT_VERSION, Result
+from marl_stepsize.training.labelling import FORMAT, FORMAT_VERSION
+from marl_stepsize.training.result import Result
 from marl_stepsize.training.sweep_result import SweepResult
 from marl_stepsize.training.tournament_result import TournamentResult
 

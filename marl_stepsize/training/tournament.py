@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from marl_agents.parts.text import label
 from marl_stepsize import checks
 from marl_stepsize.training.entrants import read_entrant
 from marl_stepsize.training.experiment import MAX_SETTINGS, conduct, prepared
-from marl_stepsize.training.grids import label
 from marl_stepsize.training.job import Job
 from marl_stepsize.training.limits import check_last, seed_list
 from marl_stepsize.training.sources import make_env, players_of

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from marl_stepsize.training.job import Job, Outcome, Path
+from marl_stepsize.training.job import Job, Path
 from marl_stepsize.training.limits import check_memory, seed_list
 from marl_stepsize.training.piece import Piece, cut
 from marl_stepsize.training.progress import progress_bar
 from marl_stepsize.training.remote import connected
 from marl_stepsize.training.result import Result
+from marl_stepsize.training.runner import Outcome
 from marl_stepsize.training.workers import run_pieces, worker_count
 
 _PIECES_A_WORKER = 32

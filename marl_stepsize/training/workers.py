@@ -13,8 +13,8 @@ import loky
 from marl_stepsize import checks
 from marl_stepsize.training import remote
 from marl_stepsize.training.control import Control, Stopped
-from marl_stepsize.training.job import Outcome
 from marl_stepsize.training.piece import Piece
+from marl_stepsize.training.runner import Outcome
 
 # Starting processes takes about this long, so a shorter job is left in this one.
 _SECONDS_BEFORE_PROCESSES = 1.5

@@ -10,6 +10,7 @@ from marl_agents.parts import Bools, Floats, Ints, inlined, new_array
 from marl_agents.parts.instructions import lowest_bit
 
 MOST_CELLS = 63
+_UNVISITED = -1 << MOST_CELLS
 NOT_FOUND, UNCHANGED = -1, -2
 
 
@@ -17,6 +18,7 @@ class Replies(NamedTuple):
     """Finds what `best_pure_equilibrium` would, reading only one row and one column.
 
     `cells[state, player]` has a bit, row by row, for each joint action where it replies best.
+    Its top bit is set until the first visit, whose answer is then never `UNCHANGED`.
     """
 
     cells: Ints
@@ -28,6 +30,7 @@ class Replies(NamedTuple):
         for player, (table, legal) in enumerate([(a, rows[:, :, None]), (b, columns[:, None])]):
             best = table.max(axis=1 + player, where=legal, initial=-np.inf, keepdims=True)
             cells[:, player] = (legal & (table == best)).reshape(len(table), -1) @ bits
+        cells |= _UNVISITED
         return cls(cells)
 
     @inlined
@@ -66,7 +69,7 @@ def _marked(cells: int, payoffs: Floats, legal: Bools, first: int, stride: int) 
     for action in range(len(legal)):
         is_best = legal[action] & (payoffs.flat[first + action * stride] >= best)
         line, replies = line | 1 << action * stride, replies | is_best << action * stride
-    return cells & ~(line << first) | replies << first
+    return cells & ~(line << first | _UNVISITED) | replies << first
 
 
 class NoReplies(NamedTuple):

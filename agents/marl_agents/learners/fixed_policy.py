@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from marl_agents.learner import Learner
-from marl_agents.masks import any_action
+from marl_agents.masks import any_action, even_policy
 from marl_agents.parts import Floats, inlined, new_array
 from marl_agents.seat import Seat
 
@@ -53,10 +53,7 @@ class FixedPolicy(Learner):
 
     def readouts(self) -> dict[str, Floats]:
         forbidden = (self.probabilities * ~self.legal).sum(axis=1, keepdims=True)
-        return {
-            "policy": self.legal
-            * (self.probabilities + forbidden / self.legal.sum(axis=1, keepdims=True))
-        }
+        return {"policy": self.legal * self.probabilities + forbidden * even_policy(self.legal)}
 
 
 class RandomPlayer(Learner):
@@ -69,4 +66,4 @@ class RandomPlayer(Learner):
         return any_action(self.legal[state], self.random)
 
     def readouts(self) -> dict[str, Floats]:
-        return {"policy": self.legal / self.legal.sum(axis=1, keepdims=True)}
+        return {"policy": even_policy(self.legal)}

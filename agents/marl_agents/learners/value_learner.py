@@ -7,6 +7,7 @@ import numpy as np
 from marl_agents.exploration import EpsilonGreedy, Exploration
 from marl_agents.greedy import Leaders, NoLeaders
 from marl_agents.learner import Learner
+from marl_agents.masks import even_policy
 from marl_agents.parts import Floats, Probability, Rate, State, inlined
 from marl_agents.parts.settings import Value
 from marl_agents.seat import Seat
@@ -70,6 +71,6 @@ class ValueLearner(Learner, base=True):
             "q": self.q.values,
             "step_sizes": self.q.memory["alpha"],
             "action_values": self.action_values,
-            "policy": best / best.sum(axis=1, keepdims=True),
+            "policy": even_policy(best),
             "exploration_level": self.explorer.level[0],
         }

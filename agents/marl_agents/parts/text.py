@@ -32,6 +32,12 @@ def named(kind: type[P]) -> dict[str, type[P]]:
     return {name: cls for name, cls in PARTS.items() if issubclass(cls, kind)}
 
 
+def label(value: Any) -> str:
+    """Return a short name: "QLearner" for `QLearner()`, and a plain object's class."""
+    has_text = str(value) != object.__repr__(value)
+    return str(value).removesuffix("()") if has_text else type(value).__name__
+
+
 def hint(word: Any, valid: Iterable[Any]) -> str:
     """Return ". Did you mean ...?" with the nearest valid name, or nothing if none is near."""
     by_lower = {name.lower(): name for name in valid if isinstance(name, str)}

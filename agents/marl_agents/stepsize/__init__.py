@@ -17,6 +17,6 @@ from marl_agents.stepsize.rraspn import RRASPN as RRASPN
 from marl_agents.stepsize.rule import StepSizeRule as StepSizeRule
 from marl_agents.stepsize.sample_average import SampleAverage as SampleAverage
 from marl_agents.stepsize.self_tuning import SelfTuning as SelfTuning
+from marl_agents.stepsize.tracker import Tracker as Tracker
 from marl_agents.stepsize.tracking import Track as Track
-from marl_agents.stepsize.tracking import Tracker as Tracker
 from marl_agents.stepsize.tracking import track as track

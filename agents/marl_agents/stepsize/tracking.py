@@ -1,24 +1,23 @@
-"""Follow a series with a step-size rule: whole with `track`, or sample by sample with `Tracker`."""
+"""Follow whole series with a step-size rule."""
 
 import functools
 import math
-import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from marl_agents.parts import Floats, Kernel, inlined
 from marl_agents.parts.settings import MAX_MAGNITUDE
 from marl_agents.stepsize.fixed import Fixed, as_rule
 from marl_agents.stepsize.rule import Memory, StepSizeRule
+from marl_agents.stepsize.samples import as_samples, refuse
 from marl_agents.stepsize.self_tuning import SelfTuning
 
 # Compiled code does not see Ctrl-C, so it gets this many samples at a time.
 _SLICE = 2**19
-_DEFAULT_RULE = SelfTuning()
+DEFAULT_RULE = SelfTuning()
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Track:
     estimate: Any
 
 
-def track(values: Any, rule: StepSizeRule | float = _DEFAULT_RULE) -> Track:
+def track(values: Any, rule: StepSizeRule | float = DEFAULT_RULE) -> Track:
     """Predict each value of a series from those before it.
 
     Args:
@@ -51,9 +50,9 @@ def track(values: Any, rule: StepSizeRule | float = _DEFAULT_RULE) -> Track:
     rule = as_rule("rule", rule)
     if hasattr(values, "iloc"):
         return _track_pandas(values, rule)
-    samples = _as_samples(values)
+    samples = as_samples(values)
     estimates = np.full(math.prod(samples.shape[:-1]), np.nan)
-    return _run(rule.bind(), lambda rows: rule.new_memory((rows,)), estimates, samples)
+    return follow_batch(rule.bind(), lambda rows: rule.new_memory((rows,)), estimates, samples)
 
 
 def _track_pandas(values: Any, rule: StepSizeRule) -> Track:
@@ -89,7 +88,7 @@ def _track_pandas(values: Any, rule: StepSizeRule) -> Track:
     )
 
 
-def _run(
+def follow_batch(
     bound: StepSizeRule, memory_for: Callable[[int], Memory], estimates: Floats, samples: Floats
 ) -> Track:
     """Follow each series on from its entry in `estimates`."""
@@ -107,106 +106,19 @@ def _run(
             bad = _follow_rows(bound, memory, *arrays, start, min(start + _SLICE, steps))
             if bad >= 0:
                 index = np.unravel_index(first * steps + bad, shape)
-                _refuse(samples[index], index)
+                refuse(samples[index], index)
     alphas = (
         np.broadcast_to(cast(Fixed, bound).alpha, shape) if is_constant else alpha.reshape(shape)
     )
     return Track(prediction.reshape(shape), alphas, estimates.reshape(shape[:-1])[()])
 
 
-class Tracker:
-    """Follows a series one sample at a time, with the same numbers as `track`.
-
-    >>> tracker = Tracker(0.5)
-    >>> [tracker.update(sample) for sample in (4, 8, 2)]
-    [4.0, 6.0, 4.0]
-
-    Attributes:
-        estimate: The prediction of the next sample; NaN before the first.
-        memory: The rule's record, in an array of one.
-    """
-
-    def __init__(self, rule: StepSizeRule | float = _DEFAULT_RULE) -> None:
-        self.rule = as_rule("rule", rule)
-        self.estimate = math.nan
-        self.memory = self.rule.new_memory((1,))
-        self._bound = self.rule.bind()
-        self._follow = _follow_one.entry_point(self._bound, self.memory, 0.0, 0.0)
-
-    @property
-    def alpha(self) -> float:
-        """The current step size."""
-        return float(self.memory["alpha"][0])
-
-    def update(self, sample: float | None) -> float:
-        """Take one sample, or skip a missing one, and return the new estimate."""
-        number = _as_sample(sample)
-        estimate: float = self._follow((self._bound, self.memory, self.estimate, number))
-        self.estimate = estimate
-        return estimate
-
-    def extend(self, values: Any) -> Track:
-        """Take a series of samples at once. If one is refused, none is taken."""
-        samples, memory = _as_samples(values), self.memory.copy()
-        if samples.ndim != 1:
-            raise ValueError(f"values must be one series, got an array of shape {samples.shape}")
-        run = _run(self.rule.bind(), lambda rows: memory, np.array([self.estimate]), samples)
-        self.__setstate__((float(run.estimate), memory))
-        return run
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.rule,), (self.estimate, self.memory)
-
-    def __setstate__(self, saved: tuple[float, NDArray[np.void]]) -> None:
-        self.estimate, self.memory[...] = saved
-        # A rule's own clock must not run ahead of the memory, or the series would seem stale.
-        self._bound = self.rule.bind()
-
-
-def _as_samples(values: Any) -> Floats:
-    try:
-        array = (
-            values.astype(float).filled(np.nan) if hasattr(values, "filled") else np.asarray(values)
-        )
-    except ValueError:
-        raise ValueError("values must be numbers in rows of equal length") from None
-    if array.ndim == 0 or array.dtype.kind in "cmMV":
-        raise ValueError(f"values must be a series of real numbers, got {reprlib.repr(values)}")
-    try:
-        return np.ascontiguousarray(array, np.float64)
-    except (TypeError, ValueError):
-        for index, value in np.ndenumerate(array):
-            _as_sample(value, index)
-        raise
-
-
-def _as_sample(sample: Any, index: tuple[Any, ...] = ()) -> float:
-    try:
-        number = math.nan if sample is None else float(sample)
-    except (TypeError, ValueError):
-        _refuse(sample, index)
-    if abs(number) > MAX_MAGNITUDE:
-        _refuse(sample, index)
-    return number
-
-
-def _refuse(sample: Any, index: tuple[Any, ...]) -> NoReturn:
-    name = f"values[{', '.join(map(str, index))}]" if index else "sample"
-    raise ValueError(
-        f"{name} is '{sample}'; it must be a number within ±{MAX_MAGNITUDE:g}, or NaN if missing"
-    ) from None
-
-
 @inlined
-def _follow(rule: StepSizeRule, memory: Memory, estimate: float, sample: float) -> float:
+def follow(rule: StepSizeRule, memory: Memory, estimate: float, sample: float) -> float:
+    """Return the estimate after one sample, which may be missing or the first."""
     if math.isnan(sample):
         return estimate
     return rule.update(memory, sample if math.isnan(estimate) else estimate, sample)
-
-
-@Kernel
-def _follow_one(rule: StepSizeRule, memory: Memory, estimate: float, sample: float) -> float:
-    return _follow(rule, memory[0], estimate, sample)
 
 
 @functools.partial(Kernel, release_gil=True)
@@ -227,7 +139,7 @@ def _follow_rows(
             if abs(samples[row, time]) > MAX_MAGNITUDE:
                 return int(row * samples.shape[1] + time)
             prediction[row, time] = estimate
-            estimate = _follow(rule, memory, estimate, samples[row, time])
+            estimate = follow(rule, memory, estimate, samples[row, time])
             if alpha.shape[1]:
                 alpha[row, time] = memory.alpha
         estimates[row] = estimate
