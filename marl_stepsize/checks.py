@@ -20,7 +20,7 @@ def number(
     name: str, value: Any, low: float = -MAX_MAGNITUDE, high: float = MAX_MAGNITUDE
 ) -> float:
     """Return a finite number from `low` to `high` as a float."""
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    is_number = isinstance(value, (float, int, numbers.Real)) and not isinstance(value, bool)
     if not (is_number and low <= float(value) <= high):
         error = ValueError if is_number else TypeError
         raise error(f"{name} must be a finite number from {low:g} to {high:g}, got {value!r}")
@@ -29,7 +29,7 @@ def number(
 
 def whole(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
     """Return an integer from `low` to `high` as an int."""
-    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    is_whole = isinstance(value, (int, numbers.Integral)) and not isinstance(value, bool)
     if not (is_whole and low <= value <= (2**63 - 1 if math.isinf(high) else high)):
         bounds = f"of at least {low}" if math.isinf(high) else f"from {low} to {high:,}"
         error = ValueError if is_whole else TypeError
@@ -110,6 +110,13 @@ def first_place(mask: Any) -> tuple[int, ...]:
 
 def distributions(name: str, values: Any) -> np.ndarray[Any, np.dtype[np.float64]]:
     """Return probabilities that sum to 1 along the last axis, or name the first bad place."""
+    return distributions_and_sums(name, values)[0]
+
+
+def distributions_and_sums(
+    name: str, values: Any
+) -> tuple[np.ndarray[Any, np.dtype[np.float64]], Any]:
+    """Like `distributions`, with their sums, which may be a millionth off."""
     array = _floats(name, values)
     if array.ndim == 0:
         raise ValueError(f"{name} must be an array of probabilities, got {values!r}")
@@ -123,7 +130,7 @@ def distributions(name: str, values: Any) -> np.ndarray[Any, np.dtype[np.float64
         spot = first_place(gaps > 1e-6)
         where = f"{name}{list(spot) or ''}"
         raise ValueError(f"{where} sums to {totals[spot]:.7g}; probabilities must sum to 1")
-    return array
+    return array, totals
 
 
 def _floats(name: str, values: Any) -> np.ndarray[Any, np.dtype[np.float64]]:

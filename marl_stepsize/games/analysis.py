@@ -91,14 +91,12 @@ def checked_policies(game: Game, policies: Any) -> tuple[tuple[int, ...], list[F
         raise ValueError(f"policies must hold one for each of the {game.players} players")
     tables = []
     for player, policy in enumerate(policies):
-        table = checks.distributions(f"policies[{player}]", policy)
-        table, shape = (
-            table[None] if table.ndim == 1 else table,
-            (game.states, game.action_counts[player]),
-        )
+        given, totals = checks.distributions_and_sums(f"policies[{player}]", policy)
+        table = given / totals[..., None] if given.ndim > 1 else given[None] / totals
+        shape = game.states, game.action_counts[player]
         if table.shape[-2:] != shape:
             raise ValueError(f"policies[{player}] must end in shape {shape}, got {table.shape}")
-        tables.append(table / table.sum(axis=-1, keepdims=True))
+        tables.append(table)
     batches = {table.shape[:-2] for table in tables}
     if len(batches) > 1:
         batches = {batch := np.broadcast_shapes(*batches)}
