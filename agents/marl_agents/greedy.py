@@ -68,12 +68,14 @@ class Leaders(NamedTuple):
     @inlined
     def action(self, state: int) -> int:
         """Return the one best action, or −1 if it is not known."""
-        return int(self.standings[state].action)
+        action: int = self.standings[state].action
+        return action
 
     @inlined
     def value(self, state: int, values: Floats, legal: Bools) -> float:
         """Return the highest value of a legal action."""
-        return float(self.standings[state].value)
+        value: float = self.standings[state].value
+        return value
 
     @inlined
     def note(self, state: int, action: int, values: Floats, legal: Bools) -> None:

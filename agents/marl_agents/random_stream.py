@@ -56,7 +56,7 @@ class RandomStream(NamedTuple):
         bits = (bits ^ (bits >> np.uint64(30))) * _FIRST_MIXER
         bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_MIXER
         bits ^= bits >> np.uint64(31)
-        return int(np.int64(bits >> np.uint64(64 - _BITS)))
+        return np.int64(bits >> np.uint64(64 - _BITS))  # type: ignore[return-value]
 
     @inlined
     def uniform(self) -> float:
@@ -67,7 +67,7 @@ class RandomStream(NamedTuple):
     def below(self, count: int) -> int:
         """Draw from 0, 1, ..., count − 1."""
         if count > 1 << 63 - _BITS:
-            return int(self.uniform() * count)
+            return math.trunc(self.uniform() * count)
         return self.bits() * count >> _BITS
 
     @inlined

@@ -16,7 +16,7 @@ def cumulative(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.ascontiguousarray(totals / totals[..., -1:])
 
 
-def draw_index(chances: Any, rng: np.random.Generator) -> int:
+def draw_index(chances: Any, rng: Any) -> int:
     """Draw from cumulative probabilities. If the first is certain, no random number is used."""
     if chances[0] == 1:
         return 0

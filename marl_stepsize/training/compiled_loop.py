@@ -9,6 +9,7 @@ import numpy as np
 from marl_agents import Learner, Step
 from marl_agents.parts import Floats, Ints, Kernel, inlined
 from marl_stepsize.training.control import Control
+from marl_stepsize.training.generator import Borrowed
 from marl_stepsize.training.record import Record
 
 
@@ -30,14 +31,14 @@ class Seats(NamedTuple):
     """The players as a linked list, which lets learners of any mix of types be inlined."""
 
     learner: Learner
-    rest: Any
+    rest: "Seats | NoSeats"
 
     @inlined
     def act(self, seat: int, state: int, joint: int, turn: Turn) -> int:
         """Have each player act, and return the number of the joint action."""
         turn.actions[seat] = action = self.learner.checked_act(state)
         joint = joint * self.learner.legal.shape[1] + action
-        return int(self.rest.act(seat + 1, state, joint, turn))
+        return self.rest.act(seat + 1, state, joint, turn)
 
     @inlined
     def learn(
@@ -95,7 +96,7 @@ def seated(learners: Sequence[Learner]) -> Any:
 
 @functools.partial(Kernel, release_gil=True, fixed=("world", "seats"), scratch="turn")
 def play(
-    rng: np.random.Generator,
+    rng: Borrowed,
     world: Any,
     seats: Seats,
     turn: Turn,

@@ -12,6 +12,7 @@ from marl_agents.parts.arrays import distinct_arrays, with_contents
 from marl_agents.parts.fingerprint import is_ours
 from marl_stepsize.training import compiled_loop
 from marl_stepsize.training.control import Control
+from marl_stepsize.training.generator import Borrowed
 from marl_stepsize.training.record import Record
 
 
@@ -25,11 +26,11 @@ class Rig:
     def __init__(self, world: Any, agents: Sequence[Agent], episodes: int, block: int) -> None:
         self.is_reusable = all(_is_all_ours(agent.learner) for agent in agents)
         self._agents = [(agent, distinct_arrays(agent.tables)) for agent in agents]
-        self._rng, self._is_random = np.random.default_rng(0), world.is_random
+        self._bits, self._is_random = np.random.PCG64(0), world.is_random
         shared: dict[Any, Any] = {}
         seats = compiled_loop.seated([_with_shortcuts(agent, shared) for agent in agents])
         scratch = compiled_loop.Turn.new(len(agents))
-        self._arguments = self._rng, world, seats, scratch, episodes, block
+        self._arguments = Borrowed.of(self._bits), world, seats, scratch, episodes, block
         arrays = distinct_arrays(seats) if self.is_reusable else []
         # Bytes copy much faster than NumPy's records, and keep hold of the GIL meanwhile.
         memories = [
@@ -48,8 +49,7 @@ class Rig:
         for agent, _ in self._agents:
             agent.reseed(seed)
         if self._is_random:
-            # A new generator would take several times as long to pass into compiled code.
-            self._rng.bit_generator.state = np.random.PCG64(seed).state
+            self._bits.state = np.random.PCG64(seed).state
 
     def trained(self) -> list[Agent]:
         """Return the agents as they are now, apart from the rig."""

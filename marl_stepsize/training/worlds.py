@@ -11,6 +11,7 @@ from marl_stepsize.envs import GameEnv
 from marl_stepsize.envs.bandit import DriftingBanditEnv
 from marl_stepsize.games.game import Packed
 from marl_stepsize.games.sampling import draw_index, regime_at
+from marl_stepsize.training.generator import Borrowed
 
 inlined(draw_index)
 inlined(regime_at)
@@ -39,7 +40,7 @@ class GameWorld(NamedTuple):
         return bool(self.noise_std) or len(game.start_states) > 1 or game.outcomes.shape[3] > 1
 
     @inlined
-    def begin(self, rng: np.random.Generator) -> int:
+    def begin(self, rng: Borrowed) -> int:
         """Return an episode's first state."""
         start = (
             draw_index(self.game.start_chances, rng)
@@ -61,7 +62,7 @@ class GameWorld(NamedTuple):
         regime: int,
         state: int,
         joint: int,
-        rng: np.random.Generator,
+        rng: Borrowed,
         payoffs: Floats,
         rewards: Floats,
     ) -> tuple[int, int]:
@@ -88,7 +89,7 @@ class BanditWorld(NamedTuple):
     is_random: bool = True
 
     @inlined
-    def begin(self, rng: np.random.Generator) -> int:
+    def begin(self, rng: Borrowed) -> int:
         for arm in range(len(self.values)):
             self.values[arm] = 0.0
         return 0
@@ -103,7 +104,7 @@ class BanditWorld(NamedTuple):
         regime: int,
         state: int,
         arm: int,
-        rng: np.random.Generator,
+        rng: Borrowed,
         payoffs: Floats,
         rewards: Floats,
     ) -> tuple[int, int]:

@@ -82,8 +82,9 @@ class JointLearner(ValueLearner, base=True):
         discount = 0.0 if step.terminated else self.discount
         future, changed = self.state_values[step.next_state], False
         # Once the other has left, the outcome is the same under each of its actions.
-        stop = self.model.shape[1] if step.other_action < 0 else step.other_action + 1
-        for other in range(max(step.other_action, 0), stop):
+        has_left = step.other_action < 0
+        first = 0 if has_left else step.other_action
+        for other in range(first, self.model.shape[1] if has_left else first + 1):
             cell = self.cell(step.state, step.action, other)
             changed |= self.q.update(cell, step.reward + discount * future[0])
             if self.learns_other:

@@ -122,7 +122,8 @@ def _compiler(function: Any, version: str) -> Any:
 def _compiled_for(compiler: Any, args: tuple[Any, ...]) -> Any:
     function = compiler.py_func
     try:
-        return compiler.compile(args, None)
+        # The typed source is dropped: at exit, Python would spend a quarter of a second on it.
+        return compiler.compile(args, None)._replace(type_annotation=None, metadata=None)
     except (NumbaError, KeyError) as error:
         if is_ours(function):
             raise

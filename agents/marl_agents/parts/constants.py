@@ -45,8 +45,6 @@ def fixer(constants: tuple[Any, ...]) -> Any:
 
     def fix(typing_context: Any, arguments: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            if context.enable_nrt:
-                context.nrt.incref(builder, arguments, values[0])
             return _fixed(context, builder, arguments, values[0], constants)
 
         return arguments(arguments), generate

@@ -1,9 +1,11 @@
 """What the optimiser and the processor offer, and Python has no word for."""
 
+import ctypes
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
 
@@ -17,6 +19,12 @@ def lowest_bit(bits: int) -> int:
     return (bits & -bits).bit_length() - 1
 
 
+def call_for_float(function: int, pointer: int) -> float:
+    """Call the C function `double f(void *)` at an address."""
+    return float(ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p)(function)(pointer))
+
+
+type_callable(call_for_float)(lambda context: lambda function, pointer: types.float64)
 type_callable(rarely)(lambda context: lambda condition: types.boolean)
 type_callable(lowest_bit)(lambda context: lambda bits: types.int64)
 
@@ -33,3 +41,10 @@ def _expect_false(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @lower_builtin(lowest_bit, types.int64)  # type: ignore[untyped-decorator]
 def _count_zeros(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.cttz(args[0], ir.IntType(1)(0))
+
+
+@lower_builtin(call_for_float, types.int64, types.int64)  # type: ignore[untyped-decorator]
+def _call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind = ir.FunctionType(ir.DoubleType(), [cgutils.voidptr_t])
+    function = builder.inttoptr(args[0], kind.as_pointer())
+    return builder.call(function, [builder.inttoptr(args[1], cgutils.voidptr_t)])

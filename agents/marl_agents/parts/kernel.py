@@ -9,7 +9,6 @@ from types import FunctionType
 from typing import Any
 
 import numba
-import numpy as np
 from numba import types
 from numba._dispatcher import compute_fingerprint
 
@@ -55,7 +54,7 @@ class Kernel:
         self._lock = threading.Lock()
 
     def __call__(self, *args: Any) -> Any:
-        """Run it. With a NumPy generator, or a fixed parameter, use `entry_point`."""
+        """Run it. With a fixed parameter, use `entry_point`."""
         return (self._entry_points.get(compute_fingerprint(args)) or self.entry_point(*args))(args)
 
     @property
@@ -68,10 +67,7 @@ class Kernel:
         constants = tuple(
             describe(arg) for describe, arg in zip(self._describers, args, strict=True)
         )
-        # numba's quick summary of types can't take a generator, so a tuple stands in for one.
-        summary = compute_fingerprint(
-            tuple(((),) if isinstance(arg, np.random.Generator) else arg for arg in args)
-        )
+        summary = compute_fingerprint(args)
         key = (summary, constants) if any(constants) else summary
         if key not in self._entry_points:
             self._entry_points[key] = self._compile(numba.typeof(args), constants)
@@ -92,9 +88,7 @@ class Kernel:
 
     def _dispatcher(self, arguments: Any, constants: tuple[Any, ...]) -> Any:
         classes = list(_tuple_classes(arguments))
-        # numba holds a counted reference to a generator, which would leak if nothing counted.
-        counts = any(isinstance(kind, types.NumPyRandomGeneratorType) for kind in arguments)
-        options = {"_nrt": counts, "nogil": self._release_gil, "no_cfunc_wrapper": True}
+        options = {"_nrt": False, "nogil": self._release_gil, "no_cfunc_wrapper": True}
         digest = fingerprint(self._function, fixer, repr((arguments, constants, options)), *classes)
         names = {"__name__": __name__, "body": self._function, "fix": fixer(constants)}
         entry = FunctionType(_entry.__code__, names)
