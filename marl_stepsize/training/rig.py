@@ -8,7 +8,7 @@ import numpy as np
 
 from marl_agents import Agent
 from marl_agents.parts import Part
-from marl_agents.parts.arrays import distinct_arrays, with_contents
+from marl_agents.parts.arena import Arena
 from marl_agents.parts.fingerprint import is_ours
 from marl_stepsize.training import compiled_loop
 from marl_stepsize.training.control import Control
@@ -17,50 +17,66 @@ from marl_stepsize.training.record import Record
 
 
 class Rig:
-    """Plays seeds one at a time. Copying the first tables back is far quicker than building anew.
-
-    Attributes:
-        is_reusable: Whether every part is the zoo's. A user's might start differently each time.
-    """
+    """Plays one seed with new agents."""
 
     def __init__(self, world: Any, agents: Sequence[Agent], episodes: int, block: int) -> None:
-        self.is_reusable = all(_is_all_ours(agent.learner) for agent in agents)
-        self._agents = [(agent, distinct_arrays(agent.tables)) for agent in agents]
-        self._bits, self._is_random = np.random.PCG64(0), world.is_random
-        shared: dict[Any, Any] = {}
-        seats = compiled_loop.seated([_with_shortcuts(agent, shared) for agent in agents])
-        scratch = compiled_loop.Turn.new(len(agents))
-        self._arguments = Borrowed.of(self._bits), world, seats, scratch, episodes, block
-        arrays = distinct_arrays(seats) if self.is_reusable else []
-        # Bytes copy much faster than NumPy's records, and keep hold of the GIL meanwhile.
-        memories = [
-            array.reshape(-1).view(np.uint8).data for array in arrays if array.flags.writeable
-        ]
-        self._first = [(memory, memory.tobytes()) for memory in memories]
+        self._agents, shared = list(agents), dict[Any, Any]()
+        self._seats = compiled_loop.seated([_with_shortcuts(agent, shared) for agent in agents])
+        self._world, self._is_random, self._bits = world, world.is_random, np.random.PCG64(0)
+        self._rng = Borrowed.of(self._bits)
+        self._course = compiled_loop.Turn.new(len(agents)), episodes, block
 
     def arguments(self, record: Record, control: Control) -> tuple[Any, ...]:
         """Return what `compiled_loop.play` takes."""
-        return *self._arguments, record.traced_steps or None, record, control
+        players = self._rng, self._world, self._seats
+        return *players, *self._course, record.traced_steps or None, record, control
 
-    def reset(self, seed: int) -> None:
+    def start(self, seed: int) -> None:
         """Make everything as it would be if built for this seed."""
-        for memory, first in self._first:
-            memory[:] = first
-        for agent, _ in self._agents:
+        for agent in self._agents:
             agent.reseed(seed)
         if self._is_random:
             self._bits.state = np.random.PCG64(seed).state
 
     def trained(self) -> list[Agent]:
-        """Return the agents as they are now, apart from the rig."""
-        if not self.is_reusable:
-            return [agent for agent, _ in self._agents]
-        team = []
-        for agent, arrays in self._agents:
-            contents = [array.tobytes() for array in arrays]
-            make_tables = functools.partial(with_contents, agent.tables, contents)
-            team.append(Agent.deferred(agent.learner, agent.seat, make_tables))
-        return team
+        """Return the agents as the seed left them."""
+        return self._agents
+
+
+class ReusableRig(Rig):
+    """Plays any number of seeds. Copying the first tables back is far quicker than a build."""
+
+    def __init__(self, world: Any, agents: Sequence[Agent], episodes: int, block: int) -> None:
+        super().__init__(world, agents, episodes, block)
+        self._originals = agents
+        tables = tuple(agent.tables for agent in agents)
+        self._arena = Arena((tables, self._seats))
+        self._block, self._kept_size = self._arena.filled(), self._arena.end_of(tables)
+        self._first = self._block.copy().data
+        self._agents = self._agents_in(self._block)
+        self._seats = self._arena.viewed(self._seats, self._block)
+
+    @staticmethod
+    def suits(agents: Sequence[Agent]) -> bool:
+        """Tell whether every part is the zoo's. A user's might start differently each time."""
+        return all(_is_all_ours(agent.learner) for agent in agents)
+
+    def start(self, seed: int) -> None:
+        self._block.data[:] = self._first
+        super().start(seed)
+
+    def trained(self) -> list[Agent]:
+        return self._agents_in(self._block[: self._kept_size].copy())
+
+    def _agents_in(self, block: Any) -> list[Agent]:
+        return [
+            Agent.deferred(
+                agent.learner,
+                agent.seat,
+                functools.partial(self._arena.viewed, agent.tables, block),
+            )
+            for agent in self._originals
+        ]
 
 
 def _is_all_ours(part: Part) -> bool:

@@ -16,7 +16,7 @@ from marl_stepsize.training import compiled_loop, step_loop
 from marl_stepsize.training.control import Control, Stopped
 from marl_stepsize.training.entrants import Guest, Maker, maker_for
 from marl_stepsize.training.record import TRACES, Layout, Record
-from marl_stepsize.training.rig import Rig
+from marl_stepsize.training.rig import ReusableRig, Rig
 from marl_stepsize.training.sources import game_of, make_env, players_of
 from marl_stepsize.training.walk_loop import play_walk
 from marl_stepsize.training.worlds import bare, world_of
@@ -53,6 +53,7 @@ class Runner:
         sample = self._new_agents(env, 0)
         zoo = [agent for agent in sample if isinstance(agent, Agent)]
         self.agent_bytes = sum(agent.nbytes for agent in zoo)
+        self._reuses_rigs = ReusableRig.suits(zoo)
         self.game = game_of(env)
 
         self._is_walk = type(bare(env)) is RandomWalkEnv and isinstance(sample[0], Predictor)
@@ -89,7 +90,7 @@ class Runner:
         """Compile now, in the calling thread, where Ctrl-C can interrupt it."""
         if self.path == "compiled" and self._kernel is None and not self._is_walk:
             record = dataclasses.replace(self.layout, episodes=1, steps=1).allocate(1).of_seed(0)
-            arguments = self._new_rig().arguments(record, Control.new())
+            arguments = self._new_rig(Rig).arguments(record, Control.new())
             self._kernel = compiled_loop.play.entry_point(*arguments)
 
     def run(self, seeds: Sequence[int], control: Control, record: Record | None = None) -> Outcome:
@@ -112,7 +113,7 @@ class Runner:
         job = self.job
         if self._kernel is not None:
             rig = self._rig()
-            rig.reset(seed)
+            rig.start(seed)
             self._kernel(rig.arguments(record, control))
             return rig.trained() if job.keep_agents else []
         course = seed, job.episodes, job.block, record, control
@@ -129,14 +130,16 @@ class Runner:
         return agents
 
     def _rig(self) -> Rig:
-        """Return the rig that this thread used last, if it can serve again."""
-        if getattr(_last, "runner", None) is not self or not _last.rig.is_reusable:
-            _last.rig, _last.runner = self._new_rig(), self
+        """Return the rig that this thread used last, if it can serve again, or else a new one."""
+        if not self._reuses_rigs:
+            return self._new_rig(Rig)
+        if getattr(_last, "runner", None) is not self:
+            _last.rig, _last.runner = self._new_rig(ReusableRig), self
         return cast(Rig, _last.rig)
 
-    def _new_rig(self) -> Rig:
+    def _new_rig(self, kind: type[Rig]) -> Rig:
         agents = self._new_agents(self.env, 0)
-        return Rig(world_of(self.env), agents, self.job.episodes, self.job.block)
+        return kind(world_of(self.env), agents, self.job.episodes, self.job.block)
 
     def _new_agents(self, env: Any, seed: int) -> list[Any]:
         return [make(env, seed) for make in self._makers]

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
 from marl_agents.parts import Floats, inlined, new_array
-from marl_agents.parts.instructions import rarely
+from marl_agents.parts.instructions import MANY_STATES, prefetch, rarely
 from marl_stepsize.envs import GameEnv
 from marl_stepsize.envs.bandit import DriftingBanditEnv
 from marl_stepsize.games.game import Packed
@@ -76,7 +76,10 @@ class GameWorld(NamedTuple):
         if rarely(self.is_noisy > 0):
             for player in range(len(rewards)):
                 rewards[player] += self.noise_std * rng.standard_normal()
-        return _index(game.outcomes[regime, state, joint, outcome, 0]), game.endings[effect]
+        state = _index(game.outcomes[regime, state, joint, outcome, 0])
+        if rarely(game.outcomes.shape[1] > MANY_STATES):
+            prefetch(game.outcomes[regime, state], 4)
+        return state, game.endings[effect]
 
 
 class BanditWorld(NamedTuple):

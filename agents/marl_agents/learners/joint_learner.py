@@ -10,6 +10,7 @@ from marl_agents.learner import Step
 from marl_agents.learners.value_learner import ValueLearner
 from marl_agents.parts import Floats, State, disjoint, inlined, new_array
 from marl_agents.parts.fingerprint import is_ours
+from marl_agents.parts.instructions import MANY_STATES, prefetch, rarely
 from marl_agents.seat import Seat
 from marl_agents.table import Table
 
@@ -81,6 +82,11 @@ class JointLearner(ValueLearner, base=True):
         """Update the entry of the joint action taken, and tell whether the stage game changed."""
         discount = 0.0 if step.terminated else self.discount
         future, changed = self.state_values[step.next_state], False
+        if rarely(len(self.model) > MANY_STATES):
+            prefetch(self.q.values[step.next_state], 4)
+            prefetch(self.other_q.values[step.next_state], 4)
+            prefetch(self.model[step.next_state], 2)
+            prefetch(self.action_values[step.next_state], 2)
         # Once the other has left, the outcome is the same under each of its actions.
         has_left = step.other_action < 0
         first = 0 if has_left else step.other_action

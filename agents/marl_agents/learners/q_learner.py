@@ -6,6 +6,7 @@ from marl_agents.greedy import Leaders
 from marl_agents.learner import Step
 from marl_agents.learners.value_learner import ValueLearner
 from marl_agents.parts import inlined
+from marl_agents.parts.instructions import prefetch
 from marl_agents.seat import Seat
 
 
@@ -33,6 +34,7 @@ class QLearner(ValueLearner):
     @inlined
     def move_towards(self, target: float, step: Step) -> None:
         """Update the step's entry, and let the exploration decay."""
+        prefetch(self.q.values[step.next_state], 1)
         self.q.update((step.state, step.action), target)
         self.leaders.note(step.state, step.action, self.q.values, self.legal)
         self.explorer.advance(step.terminated or step.truncated)

@@ -48,20 +48,3 @@ def named_arrays(member: Any, name: str = "") -> dict[str, NDArray[Any]]:
 def distinct_arrays(part: Any) -> list[NDArray[Any]]:
     """Return a bound part's arrays, each once, however many names it has."""
     return list({id(array): array for array in named_arrays(part).values()}.values())
-
-
-def with_contents(part: Any, contents: list[bytes]) -> Any:
-    """Return a bound part like this one, whose `distinct_arrays` are new and hold these bytes."""
-    new = {
-        id(old): new_array(old.shape, np.frombuffer(data, old.dtype).reshape(old.shape), old.dtype)
-        for old, data in zip(distinct_arrays(part), contents, strict=True)
-    }
-
-    def rebuilt(member: Any) -> Any:
-        if not isinstance(member, tuple):
-            return new.get(id(member), member)
-        twin = tuple.__new__(type(member), map(rebuilt, member))
-        getattr(twin, "__dict__", {}).update(getattr(member, "__dict__", {}))
-        return twin
-
-    return rebuilt(part)

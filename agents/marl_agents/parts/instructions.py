@@ -8,6 +8,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
+MANY_STATES = 1000
+"""From about this many, tables outgrow the nearest caches, and `prefetch` pays."""
+
 
 def rarely(condition: bool) -> bool:
     """Return the condition. Compiled code keeps its registers for the case that it is false."""
@@ -24,6 +27,11 @@ def call_for_float(function: int, pointer: int) -> float:
     return float(ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p)(function)(pointer))
 
 
+def prefetch(row: Any, lines: int) -> None:
+    """Start loading so many cache lines from the start of an array, which are soon needed."""
+
+
+type_callable(prefetch)(lambda context: lambda row, lines: types.none)
 type_callable(call_for_float)(lambda context: lambda function, pointer: types.float64)
 type_callable(rarely)(lambda context: lambda condition: types.boolean)
 type_callable(lowest_bit)(lambda context: lambda bits: types.int64)
@@ -48,3 +56,15 @@ def _call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind = ir.FunctionType(ir.DoubleType(), [cgutils.voidptr_t])
     function = builder.inttoptr(args[0], kind.as_pointer())
     return builder.call(function, [builder.inttoptr(args[1], cgutils.voidptr_t)])
+
+
+@lower_builtin(prefetch, types.Array, types.int64)  # type: ignore[untyped-decorator]
+def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    start, word = builder.bitcast(array.data, cgutils.voidptr_t), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+    fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    with cgutils.for_range(builder, args[1]) as loop:
+        address = builder.gep(start, [builder.mul(loop.index, loop.index.type(64))])
+        builder.call(fetch, [address, word(0), word(3), word(1)])  # Read it, keep it, it is data.
+    return context.get_dummy_value()

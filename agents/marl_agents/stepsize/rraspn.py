@@ -48,11 +48,12 @@ class RRASPN(StepSizeRule):
         slope = (1 - alpha) * slope - error
 
         if curvature > 0:  # S-5
-            newton_step = clip(gradient / curvature, -alpha, alpha)  # S-6, S-7
-            memory.alpha = clip(alpha - newton_step / 2, self.min_alpha, 1.0)  # S-8
+            # S-6 to S-8: half of Newton's step, which is at most ±α. Both limits apply in one go.
+            low, high = max(alpha / 2, self.min_alpha), min(alpha + alpha / 2, 1.0)
+            memory.alpha = clip(alpha - gradient / 2 / curvature, low, high)
             change = memory.alpha - alpha
             # S-9. A Taylor step can overshoot, so the estimate is kept between m and x.
-            updated += change * (slope + change * bend / 2)
+            updated += change * (slope + change * (bend / 2))
             updated = clip(updated, min(estimate, sample), max(estimate, sample))
             slope += change * bend
             gradient += change * curvature
