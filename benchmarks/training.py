@@ -102,7 +102,11 @@ def training():
     unit = "steps/s"
     yield Row("Two Q-learners, 3×3, 100 seeds", q, unit, "JAX", jax, "15×")
     yield Row("The same", q, unit, "JAX, one call a core", jax_spread)
-    yield Row("The same, one core", one_core, unit, "OpenSpiel", openspiel, "1,500×")
+    in_blocks = compiled_rate(Q, seeds=1000, block=100)
+    yield Row(
+        "Two Q-learners, 1,000 seeds in blocks of 100 episodes", in_blocks, unit, "JAX", jax, "15×"
+    )
+    yield Row("Two Q-learners, one core", one_core, unit, "OpenSpiel", openspiel, "1,500×")
     yield Row(
         "Two random players, one core", compiled_rate(RandomPlayer(), seeds=20, workers=1), unit
     )

@@ -1,5 +1,6 @@
 """The compiled loop's shortcuts change no number. The step path, which has none, is the judge."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -65,22 +66,29 @@ def test_trained_agents_go_on_alike_even_with_edited_tables():
     assert_paths_agree(game, team, episodes=50, seeds=3, trace_steps=9)
 
 
-def test_a_users_subclass_may_write_to_its_table_and_start_at_random():
+def test_a_users_subclass_may_write_to_its_table_and_start_differently():
     class Spreading(QLearner):
         def learn(self, step):
             self.move_towards(self.target(step), step)
             self.q.values[step.state, 1 - step.action] += 0.5
 
+    whims = itertools.count()
+
     class Whimsical(Learner):
         def allocate(self, seat):
-            return {"whim": np.random.default_rng().random(1)}
+            whim = next(whims)
+            return {"whim": np.array([whim]), "defects": whim % 3 == 0}
 
         def act(self, state):
-            return 0
+            return 1 if self.defects else 0
 
     assert_paths_agree("StagHunt-v0", [Spreading()] * 2, episodes=1, seeds=2)
-    result = train("StagHunt-v0", [Whimsical()] * 2, episodes=1, seeds=3, workers=1)
-    assert len({team[A].arrays()["whim"][0] for team in result.agents}) == 3
+    result = train(
+        "StagHunt-v0", [Whimsical(), QLearner()], episodes=1, seeds=3, workers=1, trace="action"
+    )
+    built = np.array([team[A].arrays()["whim"][0] for team in result.agents])
+    assert len(set(built)) == 3
+    np.testing.assert_array_equal(result.traces["action"][:, 0, 0], built % 3 == 0)
 
 
 def test_each_seeds_agents_are_their_own():

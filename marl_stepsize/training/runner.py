@@ -114,7 +114,12 @@ class Runner:
         if self._kernel is not None:
             rig = self._rig()
             rig.start(seed)
-            self._kernel(rig.arguments(record, control))
+            arguments = rig.arguments(record, control)
+            # A user's part may build other flags or shapes each time, and those are compiled in.
+            kernel = (
+                self._kernel if self._reuses_rigs else compiled_loop.play.entry_point(*arguments)
+            )
+            kernel(arguments)
             return rig.trained() if job.keep_agents else []
         course = seed, job.episodes, job.block, record, control
         if self.path == "compiled":
