@@ -85,11 +85,12 @@ def test_only_a_reports_own_files_are_replaced(tmp_path, monkeypatch):
     ]
 
 
-class TestPlots:
-    @pytest.fixture(scope="class")
-    def result(self):
-        return train("GridEqual-v0", [QLearner(0.3)] * 2, episodes=3000, seeds=4)
+@pytest.fixture(scope="module")
+def result():
+    return train("GridEqual-v0", [QLearner(0.3)] * 2, episodes=3000, seeds=4)
 
+
+class TestPlots:
     def test_curves_show_the_means_and_add_up(self, result):
         ax = plots.learning_curve(result, points=3)
         expected = result.returns.sel(player=A).mean("seed").values.reshape(3, -1).mean(axis=1)
