@@ -32,7 +32,8 @@ def compiled_rate(learner, game=None, episodes=15_000, seeds=100, **options):
     def run():
         return train(game, [learner] * 2, episodes=episodes, seeds=seeds, progress=False, **options)
 
-    return int(run().lengths.sum()) / seconds(run)
+    result = run()
+    return float((result.lengths * result.dataset["block_size"]).sum()) / seconds(run)
 
 
 def jax_rates():

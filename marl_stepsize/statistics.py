@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import stats
+from scipy import special
 
 from marl_stepsize import checks
 
@@ -29,6 +29,8 @@ def mean_interval(samples: Any, confidence: float = 0.95) -> Estimate:
 
 def share_interval(happened: Any, confidence: float = 0.95) -> Estimate:
     """Return the percentage of seeds in which something happened, with Wilson's interval."""
+    from scipy import stats  # It takes half a second to load.
+
     flags = np.asarray(happened, dtype=bool)
     low, high = stats.binomtest(int(flags.sum()), flags.size).proportion_ci(confidence, "wilson")
     return Estimate(100 * flags.mean(), 100 * low, 100 * high)
@@ -67,8 +69,7 @@ def _squared_error(values: Any) -> Any:
 
 
 def _estimate(mean: Any, squared_error: Any, freedom: Any, confidence: float) -> Estimate:
-    quantile = stats.t.ppf(
-        (1 + checks.number("confidence", confidence, 0.5, 0.999999)) / 2, freedom
-    )
+    level = (1 + checks.number("confidence", confidence, 0.5, 0.999999)) / 2
+    quantile = special.stdtrit(freedom, level)
     margin = quantile * np.sqrt(squared_error)
     return Estimate(mean, mean - margin, mean + margin)

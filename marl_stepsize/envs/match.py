@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,8 +26,8 @@ class Match:
         joint: The number of the last joint action, if this episode has had one.
         cycles: The number of steps in this episode.
         indices, features: [state] → by player, what it sees there. These are shared too.
-        masks: [state] → each player's name, and an endless supply of new action masks. It is
-            None if all actions are legal.
+        masks: [state] → by player, an endless supply of new action masks. It is None if all
+            actions are legal.
     """
 
     def __init__(self, game: Game, players: list[str]) -> None:
@@ -45,6 +46,7 @@ class Match:
         self._switch_times, self._noise_std = packed.switch_times.tolist(), game.noise_std
         self._switches_by_step = game.regimes > 1 and game.switch_unit == "step"
         self._first_infos = Memo(functools.partial(_infos, dict.fromkeys(players, 0.0), 0))
+        self._regimes = Memo(functools.partial(regime_at, switch_times=self._switch_times))
         self._forks = Memo(functools.partial(_fork, packed))
         self._effects = Memo(functools.partial(_effect, packed, players))
         self.indices = Memo(functools.partial(_indices, players))
@@ -76,14 +78,16 @@ class Match:
         self.joint = joint
         self.cycles += 1
         if self._switches_by_step:
-            self.regime = regime_at(self._time, self._switch_times)
+            self.regime = self._regimes[self._time % self._switch_times[-1]]
             self._time += 1
         place = self.regime * self._regime_size + self.state * self._joint_actions + joint
         if (certain := self._outcomes) is not None:
             self.state, effect = certain.item(2 * place), certain.item(2 * place + 1)
         else:
             chances, outcomes = self._forks[place]
-            self.state, effect = outcomes[0 if chances[0] == 1 else draw_index(chances, self.draws)]
+            # This is `draw_index`, whose search in Python would take a fifth of the step.
+            drawn = 0 if chances[0] == 1 else bisect_right(chances, self.draws.random())
+            self.state, effect = outcomes[drawn]
         payoffs, infos, ending = self._effects[self.regime * self._effect_count + effect]
         rewards = payoffs.copy()
         if self._noise_std:
@@ -121,9 +125,9 @@ def _features(game: Game, players: list[str], state: int) -> dict[str, NDArray[n
 
 def _masks(
     legal: tuple[Any, ...], players: list[str], copies: Memo[bytes, Masks], state: int
-) -> list[tuple[str, Masks]]:
+) -> dict[str, Masks]:
     tables = zip(players, legal, strict=True)
-    return [(name, copies[table[state].tobytes()]) for name, table in tables]
+    return {name: copies[table[state].tobytes()] for name, table in tables}
 
 
 def _copies(mask: bytes) -> Masks:

@@ -10,6 +10,7 @@ import numpy as np
 from marl_stepsize.envs.building import GameSource
 from marl_stepsize.envs.guards import checked_choice, checked_seed, not_running
 from marl_stepsize.envs.match import Infos
+from marl_stepsize.envs.memo import MOST_REMEMBERED
 from marl_stepsize.envs.opponents import seat_opponents
 from marl_stepsize.envs.parallel import GameEnv, observation_space
 from marl_stepsize.envs.rendering import render_metadata
@@ -55,7 +56,8 @@ class OneSeatEnv(gymnasium.Env[Any, np.int64]):
         self.action_space = env.action_space(self.player)
         self.observation, self.learning = observation, dict[str, Any]()
         counts = env.game.action_counts
-        self._match, self._action_count, self._is_running = env.match, counts[self.seat], False
+        self._match, self._is_running = env.match, False
+        self._known_actions = {own: own for own in range(min(counts[self.seat], MOST_REMEMBERED))}
         self._strides = {
             name: math.prod(counts[seat + 1 :]) for seat, name in enumerate(env.possible_agents)
         }
@@ -93,7 +95,10 @@ class OneSeatEnv(gymnasium.Env[Any, np.int64]):
             raise not_running()
         match, player = self._match, self.player
         # Checked first, so that a refused step draws no random number.
-        own = checked_choice("action", action, self._action_count)
+        try:
+            own = self._known_actions[action]
+        except (KeyError, TypeError):
+            own = checked_choice("action", action, self.game.action_counts[self.seat])
         actions, joint, state = {player: own}, own * self._strides[player], match.state
         for name, chances, stride in self._chances:
             actions[name] = chosen = bisect_right(chances[state], match.draws.random())
@@ -121,7 +126,7 @@ class OneSeatEnv(gymnasium.Env[Any, np.int64]):
         """Return a new observation and info."""
         match, info, others = self._match, infos[self.seat][1].copy(), self._revealed
         if match.masks is not None:
-            info["action_mask"] = next(match.masks[match.state][self.seat][1])
+            info["action_mask"] = next(match.masks[match.state][self.player])
         if len(others) == 1:
             info["opponent_action"], info["opponent_reward"] = (
                 actions[others[0]],

@@ -150,11 +150,11 @@ class GameEnv(Rendered, ParallelEnv):
     def _show(self, shared_infos: Infos) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
         """Return new observations and infos."""
         match, infos = self.match, {}
-        for name, info in shared_infos:
-            infos[name] = info.copy()
-        if match.masks is not None:
-            for name, masks in match.masks[match.state]:
-                infos[name]["action_mask"] = next(masks)
+        masks = None if match.masks is None else match.masks[match.state]
+        for name, shared in shared_infos:
+            infos[name] = info = shared.copy()
+            if masks is not None:
+                info["action_mask"] = next(masks[name])
         if self.render_mode == "human":
             self.render()
         if self._is_box:

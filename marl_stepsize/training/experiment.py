@@ -28,7 +28,7 @@ MAX_SETTINGS = 100_000
 
 # A piece takes about a tenth of a second. Its size must not depend on the machine, so that any
 # machine can finish what another began.
-_STEPS_A_PIECE = {"compiled": 2_000_000, "step": 20_000}
+_STEPS_A_PIECE = {"compiled": 6_000_000, "step": 20_000}
 _USUAL_EPISODE = 5
 
 R = TypeVar("R", bound=Result)

@@ -42,14 +42,11 @@ def lemke_howson(a: Floats, b: Floats, label: int, joint: Floats) -> None:
     """
     rows, columns = a.shape
     labels = rows + columns
+    # An allocation costs as much as a pivot in a small game, so three are shared out.
     units, work = np.empty((2 * rows, columns)), np.empty((labels + 2, padded(max(rows, columns))))
     places = np.empty(3 * labels, np.int64)
-    unit_a, unit_b, x, y = (
-        units[:rows],
-        units[rows:],
-        work[labels, :rows],
-        work[labels + 1, :columns],
-    )
+    unit_a, unit_b = units[:rows], units[rows:]
+    x, y = work[labels, :rows], work[labels + 1, :columns]
     for_y = Tableau(work[:rows], places[:rows], places[labels : 2 * labels])
     for_x = Tableau(work[rows:labels], places[rows:labels], places[2 * labels :])
     normalise(a, unit_a)
