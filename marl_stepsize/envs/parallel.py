@@ -78,8 +78,12 @@ class GameEnv(Rendered, ParallelEnv):
 
     @property
     def np_random(self) -> np.random.Generator | None:
-        """The generator, from the first reset on."""
+        """The generator, from the first reset on. Assigning one acts like a seed."""
         return cast(np.random.Generator | None, self.match.rng)
+
+    @np_random.setter
+    def np_random(self, rng: np.random.Generator) -> None:
+        self.match.restart(rng)
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         return self.observation_spaces[agent]
@@ -102,7 +106,7 @@ class GameEnv(Rendered, ParallelEnv):
     ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
         """Start an episode. A seed also restarts the schedule of regimes."""
         if seed is not None or self.match.rng is None:
-            self.match.restart(np.random.default_rng(checked_seed(seed)))
+            self.np_random = np.random.default_rng(checked_seed(seed))
         self.agents = self.possible_agents.copy()
         return self._show(self.match.begin())
 

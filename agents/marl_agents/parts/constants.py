@@ -64,10 +64,8 @@ def _fixed(context: Any, builder: Any, kind: Any, value: Any, constants: Any) ->
 
 
 def _fixed_array(context: Any, builder: Any, kind: Any, value: Any, known: _Array) -> Any:
-    array, item = (
-        context.make_array(kind)(context, builder, value),
-        context.get_data_type(kind.dtype),
-    )
+    array = context.make_array(kind)(context, builder, value)
+    item = context.get_data_type(kind.dtype)
     stride = 0 if known.storage == "all true" else context.get_abi_sizeof(item)
     for axis, size in zip(reversed(range(kind.ndim)), [*known.last_axes, None], strict=False):
         array.strides = builder.insert_value(array.strides, cgutils.intp_t(stride), axis)
