@@ -121,7 +121,7 @@ def test_track_writes_what_the_library_gives(command, tmp_path, monkeypatch):
     printed = command(
         "track", "in.csv", "--column", "=cost $", "--out", "out.csv", "--plot", "out.svg"
     )
-    written = pd.read_csv("out.csv")
+    written = pd.read_csv("out.csv", float_precision="round_trip")
     np.testing.assert_array_equal(written["SelfTuning"], track(values).prediction)
     assert written["row"].tolist() == list(range(2, 302))
     assert f"{np.sqrt(np.mean(np.diff(values) ** 2)):.6g}" in printed

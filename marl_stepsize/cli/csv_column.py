@@ -112,6 +112,7 @@ def _chunks(path: Path, header: _Header, encoding: str, as_text: bool) -> Iterat
                 dtype={header.position: object} if as_text else None,
                 skip_blank_lines=False,
                 skipinitialspace=True,
+                float_precision="round_trip",
                 encoding=encoding,
                 encoding_errors="replace",
                 low_memory=False,
