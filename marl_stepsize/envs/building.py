@@ -1,6 +1,6 @@
 """From what an environment is given as its `game` to a `Game`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from marl_stepsize import checks, games
@@ -12,7 +12,7 @@ GameSource = Game | Callable[..., Game] | str
 BUILT_IN = {name: value for name, value in vars(games).items() if hasattr(value, "is_built_in")}
 
 
-def builder_of(source: GameSource) -> Callable[..., Game]:
+def _builder_of(source: GameSource) -> Callable[..., Game]:
     """Return the function that builds the game."""
     if isinstance(source, Game):
         return lambda: source
@@ -23,12 +23,13 @@ def builder_of(source: GameSource) -> Callable[..., Game]:
     return builder  # type: ignore[no-any-return]
 
 
-def build(source: GameSource, options: dict[str, Any], env_options: Iterable[str]) -> Game:
+def build(source: GameSource, options: dict[str, Any], env_class: type) -> Game:
     """Build the game. The error for a mistyped option also lists the environment's own."""
-    builder = builder_of(source)
+    builder = _builder_of(source)
     try:
         game = builder(**options)
     except TypeError:
+        _, *env_options = checks.options_of(env_class)
         valid = dict.fromkeys([*checks.options_of(builder), *env_options])
         checks.known_options("this game", options, valid)
         raise

@@ -60,7 +60,7 @@ class Match:
     def restart(self, rng: np.random.Generator) -> None:
         """Take a new generator, and start the schedule of regimes again."""
         # Drawing both kinds ahead would change their order, which the compiled loop must share.
-        draws_both = self._noise_std and (self._outcomes is None or len(self._starts[0]) > 1)
+        draws_both = self._noise_std and self.game.packed.has_chance
         self.rng, self.draws = rng, rng if draws_both else Draws(rng)
         self._time = 0
 

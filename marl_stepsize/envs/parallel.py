@@ -44,7 +44,7 @@ class GameEnv(Rendered, ParallelEnv):
     ) -> None:
         self.render_mode = checked_mode(render_mode)
         self.observation = observation
-        self.game = game = build(game, options, ("observation", "max_cycles", "render_mode"))
+        self.game = game = build(game, options, GameEnv)
         self.possible_agents = [f"player_{seat}" for seat in range(game.players)]
         self.match = Match(game, self.possible_agents)
         self.max_cycles = game.max_cycles if max_cycles is None else max_cycles

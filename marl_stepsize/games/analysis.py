@@ -97,8 +97,8 @@ def checked_policies(game: Game, policies: Any) -> tuple[tuple[int, ...], list[F
         if table.shape[-2:] != shape:
             raise ValueError(f"policies[{player}] must end in shape {shape}, got {table.shape}")
         tables.append(table)
-    batches = {table.shape[:-2] for table in tables}
-    if len(batches) > 1:
-        batches = {batch := np.broadcast_shapes(*batches)}
+    batch, *others = {table.shape[:-2] for table in tables}
+    if others:
+        batch = np.broadcast_shapes(batch, *others)
         tables = [np.broadcast_to(table, batch + table.shape[-2:]) for table in tables]
-    return batches.pop(), [table.reshape(-1, *table.shape[-2:]) for table in tables]
+    return batch, [table.reshape(-1, *table.shape[-2:]) for table in tables]

@@ -45,6 +45,11 @@ class Packed(NamedTuple):
     switch_times: NDArray[np.int64]
     """When each regime ends, within one round of them all."""
 
+    @property
+    def has_chance(self) -> bool:
+        """Whether a start or an outcome is ever drawn."""
+        return len(self.start_states) > 1 or self.chances.shape[-1] > 1
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Game:

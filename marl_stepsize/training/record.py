@@ -28,7 +28,7 @@ class Record(NamedTuple):
     @property
     def traced_steps(self) -> int:
         """How many steps the traces of one seed's record have room for."""
-        return max(map(len, self[-len(TRACES) :]))
+        return max(len(getattr(self, name)) for name in TRACES)
 
     def of_seed(self, position: int | slice) -> "Record":
         """Return a view of one seed, or some, of a record that has seeds on its first axis."""

@@ -36,8 +36,7 @@ class GameWorld(NamedTuple):
     @property
     def is_random(self) -> bool:
         """Whether it draws at all."""
-        game = self.game
-        return bool(self.noise_std) or len(game.start_states) > 1 or game.outcomes.shape[3] > 1
+        return bool(self.noise_std) or self.game.has_chance
 
     @inlined
     def begin(self, rng: Borrowed) -> int:

@@ -48,7 +48,8 @@ class Replies(NamedTuple):
         self.cells[state, 1] = by_column = _marked(by_column, b, columns, row * width, 1)
 
         left = by_row & by_column
-        if left and not (left ^ before) | left & 1 << row * width + column:
+        others_changed, own_changed = left ^ before, left & (1 << row * width + column)
+        if left and not (others_changed | own_changed):
             return UNCHANGED
         best, found = -math.inf, NOT_FOUND
         while left:

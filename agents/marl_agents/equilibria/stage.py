@@ -73,7 +73,7 @@ def clear(matrix: Floats) -> None:
 
 @inlined
 def copy(source: Floats, target: Floats) -> None:
-    """Copy a matrix into the top left corner of one that is at least as large."""
+    """Copy a matrix into another of its shape."""
     for row in range(source.shape[0]):
         for column in range(source.shape[1]):
             target[row, column] = source[row, column]

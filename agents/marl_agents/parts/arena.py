@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from marl_agents.parts.arrays import distinct_arrays
+from marl_agents.parts.arrays import CACHE_LINE, distinct_arrays
 
-_CACHE_LINE = 64
 # NumPy asks for huge pages from 4 MiB on. Large tables are read faster from them.
 _LARGE, _HUGE_PAGE = 2**20, 2**21
 
@@ -20,11 +19,11 @@ class Arena:
         self._offsets, self.size = {}, 0
         for array in self._arrays:
             self._offsets[id(array)] = self.size
-            self.size += -(-array.nbytes // _CACHE_LINE) * _CACHE_LINE
+            self.size += -(-array.nbytes // CACHE_LINE) * CACHE_LINE
 
     def filled(self) -> NDArray[np.uint8]:
         """Return a new block with the arrays' present contents, and no neighbour in its lines."""
-        step = _HUGE_PAGE if self.size > _LARGE else 2 * _CACHE_LINE
+        step = _HUGE_PAGE if self.size > _LARGE else 2 * CACHE_LINE
         room = np.empty(self.size + 2 * step, np.uint8)
         block = room[-room.ctypes.data % step :][: self.size]
         for array in self._arrays:

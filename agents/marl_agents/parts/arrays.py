@@ -11,7 +11,7 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 MAX_TABLE_BYTES = 2**30
-_CACHE_LINE_PAIR = 128
+CACHE_LINE = 64
 
 
 def new_array(shape: tuple[int, ...], fill: Any = 0, dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -27,7 +27,7 @@ def new_array(shape: tuple[int, ...], fill: Any = 0, dtype: DTypeLike = np.float
             f"a table of shape {shape} needs {size * item_bytes >> 20:,} MiB, and the limit is "
             f"{MAX_TABLE_BYTES >> 20:,} MiB; use an environment with fewer observations or actions"
         )
-    margin = _CACHE_LINE_PAIR // item_bytes + 1
+    margin = 2 * CACHE_LINE // item_bytes + 1
     array = np.empty(size + 2 * margin, dtype)[margin:-margin].reshape(shape)
     array[...] = fill
     return array
